@@ -1,0 +1,162 @@
+"""Read a picture as people really have it, into the array that the ops expect."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+import warnings
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 64_000_000  # room for a 50-megapixel photograph; 768 MB as float32
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+# What a file that cannot be read really is, by its first bytes.
+SIGNATURES = {
+    rb"\Z": "is empty",
+    rb"\xff\xd8|\x89PNG": "is damaged or truncated",
+    rb"....ftypavi[fs]": "is an AVIF picture",
+    rb"....ftyp(he[iv]|m[is]f1)": "is a HEIC picture",
+    rb"....ftyp": "is a video",
+    rb"%PDF": "is a PDF document",
+    rb"PK\x03\x04": "is a zip archive",
+    rb".*<(!doctype )?html": "is a web page",
+    rb".*<svg": "is an SVG drawing",
+    rb"[^\x00-\x08\x0e-\x1f]*\Z": "is a text file",
+}
+
+
+def load_image(
+    path: str | os.PathLike[str] | None = None, size: int | tuple[int, int] | None = None
+) -> NDArray[np.float32]:
+    """A picture as float32 `[height, width, 3]` in 0..1; with no path, the sample photograph.
+
+    `size` is `(height, width)`, or one integer for the longer side with the aspect kept.
+
+    Reads JPEG, PNG, WebP, GIF, BMP and TIFF, up to 64 million pixels. The picture is turned
+    upright by its EXIF tag, grey and CMYK become RGB, and transparency is laid over white.
+    16-bit grey keeps all its bits and 16-bit colour its top 8. Colour profiles are ignored,
+    and an animation gives its first frame.
+
+    >>> load_image().shape
+    (600, 512, 3)
+    >>> load_image(size=75).shape
+    (75, 64, 3)
+    """
+    from PIL import Image
+
+    wanted = _checked_size(size)
+    picture = _decode(_find(path))
+    height, width = _final_size(picture.height, picture.width, wanted)
+    bands, white, alpha = _bands(picture)
+
+    result = np.empty((height, width, len(bands)), np.float32)
+    for channel, band in enumerate(bands):  # one at a time, to spare memory
+        plane = band.astype(np.float32) / white
+        if alpha is not None:
+            plane = plane * alpha + (1 - alpha)
+        if plane.shape != (height, width):
+            smooth = Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC)
+            plane = np.asarray(smooth)
+        result[..., channel] = plane.clip(0, 1)
+    return result if len(bands) == 3 else result.repeat(3, axis=-1)
+
+
+def _checked_size(size: Any) -> list[int]:
+    """`size` as no, one or two positive integers."""
+    if size is None:
+        return []
+    is_pair = isinstance(size, tuple | list | np.ndarray) and getattr(size, "ndim", 1) == 1
+    sides = list(size) if is_pair and len(size) == 2 else [size]
+    if not all(isinstance(n, Integral) and not isinstance(n, bool) and int(n) > 0 for n in sides):
+        raise ValueError(
+            f"load_image: size is {size!r}, but must be (height, width) or the longer side, "
+            "in positive integers: try size=(224, 224) or size=256"
+        )
+    return [int(n) for n in sides]
+
+
+def _final_size(height: int, width: int, wanted: list[int]) -> tuple[int, int]:
+    if len(wanted) == 2:
+        height, width = wanted
+    elif wanted:
+        scale = wanted[0] / max(height, width)
+        height, width = max(1, round(height * scale)), max(1, round(width * scale))
+    if height * width > MAX_PIXELS:
+        raise ValueError(
+            f"load_image: size asks for {height}×{width} pixels, past the limit of "
+            f"{MAX_PIXELS:,}: choose a smaller size"
+        )
+    return height, width
+
+
+def _find(path: str | os.PathLike[str] | None) -> Path:
+    if path is None:
+        from matplotlib import get_data_path
+
+        return Path(get_data_path(), "sample_data", "grace_hopper.jpg")
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"load_image: path must be a file's name, not {type(path).__name__}: "
+            "try load_image('photo.jpg'), or load_image(size=256) for the sample photograph"
+        )
+    if re.match(r"\w{2,}://", str(path)):
+        raise ValueError(
+            f"load_image: '{path}' is a URL, and only files on this computer are read: "
+            "save the picture beside the notebook and give its name"
+        )
+    file = Path(os.path.expanduser(path))
+    if file.is_dir():
+        raise IsADirectoryError(f"load_image: '{file}' is a folder: name one picture inside it")
+    if not file.is_file():
+        raise FileNotFoundError(
+            f"load_image: there is no file '{file.absolute()}': check the name and its extension, "
+            "or drag the picture into JupyterLab's file list, beside the notebook"
+        )
+    return file
+
+
+def _decode(file: Path) -> Image:
+    """The file's pixels, upright. The size is checked from the header, before decoding."""
+    from PIL import Image, ImageOps
+
+    with file.open("rb") as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our limit is lower
+        head = stream.read(1024)
+        mend = "export it again as JPEG or PNG"
+        try:
+            picture = Image.open(stream, formats=FORMATS)
+            if picture.height * picture.width > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if picture.mode not in ("F", "I"):
+                picture.load()
+                return ImageOps.exif_transpose(picture)
+            cause = "holds floats or signed or 32-bit integers, which have no fixed white"
+        except Image.DecompressionBombError:
+            cause, mend = f"is past the limit of {MAX_PIXELS:,} pixels", "save a smaller copy"
+        except Image.UnidentifiedImageError:
+            causes = (c for start, c in SIGNATURES.items() if re.match(start, head, re.I | re.S))
+            cause = next(causes, "is in an unknown format")
+            mend = f"use a whole picture in one of these formats: {', '.join(FORMATS)}"
+        except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
+            cause = f"is damaged or truncated ({error})"
+    raise ValueError(f"load_image: '{file}' {cause}: {mend}")
+
+
+def _bands(picture: Image) -> tuple[list[NDArray[Any]], int, NDArray[np.float32] | None]:
+    """One grey or three colour planes, the value that means white, and the opacity in 0..1."""
+    if picture.mode.startswith("I;16"):  # Pillow's convert() would clip these at 255
+        grey = np.asarray(picture)
+        clear = picture.info.get("transparency")
+        return [grey], 65535, None if clear is None else (grey != clear).astype(np.float32)
+    if not picture.has_transparency_data:
+        return [np.asarray(band) for band in picture.convert("RGB").split()], 255, None
+    *colours, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
+    return colours, 255, np.divide(alpha, 255, dtype=np.float32)
