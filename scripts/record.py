@@ -1,0 +1,133 @@
+"""Run notebooks on the CPU and store their outputs: all the lessons, or the ones named.
+
+Recording an unchanged notebook changes nothing, and one whose cell fails is left as it was.
+"""
+
+import argparse
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import matplotlib.font_manager  # noqa: F401  (or a cell may say that it is building the font cache)
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbformat import NotebookNode
+
+LESSONS = Path(__file__).resolve().parent.parent / "notebooks"
+CELL_TIMEOUT = 120
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
+
+
+class Recorder(NotebookClient):
+    """Keeps every output with its cell, as nbval sees it, even one sent to an Output widget."""
+
+    def handle_comm_msg(self, *args: object) -> None:
+        pass
+
+    def clear_output(self, *args: object) -> None:
+        pass
+
+
+def execute(notebook: NotebookNode, folder: Path) -> None:
+    """Run every cell with this Python, whatever kernels the user has registered."""
+    client = Recorder(
+        notebook,
+        kernel_name="python3",
+        timeout=CELL_TIMEOUT,
+        record_timing=False,
+        store_widget_state=False,
+    )
+    client.create_kernel_manager().kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+    environment = {**os.environ, "KITLIB_DEVICE": "cpu"}
+    environment.pop("MPLBACKEND", None)  # the kernel then draws inline
+    client.execute(cwd=str(folder), env=environment)
+
+
+def tidy_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
+    """Drop widget views, which need a live kernel, and join text that arrived in pieces."""
+    tidy: list[NotebookNode] = []
+    streams: dict[str, NotebookNode] = {}
+    for output in outputs:
+        output.get("data", {}).pop(WIDGET_VIEW, None)
+        if output.output_type != "stream":
+            tidy.append(output)
+            streams.clear()
+        elif output.name in streams:
+            streams[output.name].text += output.text
+        else:
+            tidy.append(output)
+            streams[output.name] = output
+    return tidy
+
+
+def tidy(notebook: NotebookNode) -> None:
+    """Remove whatever depends on the machine, the editor or the moment."""
+    own = {key: notebook.metadata[key] for key in ("kitlib",) if key in notebook.metadata}
+    notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}, **own}
+    notebook.nbformat_minor = 5
+    for cell in notebook.cells:
+        for key in ("execution", "collapsed", "scrolled", "trusted"):
+            cell.metadata.pop(key, None)
+        if cell.cell_type == "code":
+            cell.outputs = tidy_outputs(cell.outputs)
+
+
+def read(path: Path) -> NotebookNode:
+    """The notebook, with an id made from its text for each cell that lacks one of its own."""
+    notebook = nbformat.convert(nbformat.reader.reads(path.read_text(encoding="utf-8")), 4)
+    notebook.nbformat_minor = 5
+    taken = set()
+    for index, cell in enumerate(notebook.cells):
+        if "id" not in cell or cell.id in taken:
+            cell.id = hashlib.sha256(f"{index} {cell.source}".encode()).hexdigest()[:8]
+        taken.add(cell.id)
+    nbformat.validate(notebook)
+    return notebook
+
+
+def record(path: Path) -> bool:
+    """Store the notebook's outputs, and say whether its file changed."""
+    before = path.read_bytes()
+    notebook = read(path)
+    execute(notebook, path.parent)
+    tidy(notebook)
+    after = (nbformat.writes(nbformat.from_dict(notebook)) + "\n").encode()
+    if path.read_bytes() != before:
+        raise ValueError("it was edited while it ran: record it again")
+    if after == before:
+        return False
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(after)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("notebooks", nargs="*", type=Path, metavar="NOTEBOOK")
+    failed = False
+    for path in parser.parse_args().notebooks or sorted(LESSONS.glob("*.ipynb")):
+        try:
+            print(f"{path.name}: {'recorded' if record(path) else 'unchanged'}", flush=True)
+        except (
+            CellExecutionError,
+            CellTimeoutError,
+            DeadKernelError,
+            nbformat.ValidationError,
+            OSError,
+            ValueError,
+        ) as error:
+            print(f"{path.name}: failed, and left as it was\n{error}", file=sys.stderr)
+            failed = True
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,96 @@
+"""What runs inside a notebook's kernel, before its first cell and after its last."""
+
+import os
+import sys
+import traceback
+from unittest import mock
+
+MAX_SETTINGS = 12
+
+
+class LessonFault(Exception):
+    """A check's verdict, which is reported without a traceback."""
+
+
+def prepare():
+    os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+    import matplotlib.font_manager  # noqa: F401  (or a cell may say that it is building the cache)
+
+
+def use_stand_in():
+    os.environ.pop("KITLIB_DEVICE", None)
+    import tests.standin
+
+    tests.standin.install()
+
+
+def check_ran_on_gpu():
+    from kitlib.graph.op import runs
+
+    if not any(count for device, count in runs.items() if device.startswith("gpu")):
+        raise LessonFault(
+            f"This op lesson ran no op on the GPU (runs by device: {dict(runs)}). Pass its inputs "
+            'through kl.to_device, or put {"kitlib": {"runs_ops": false}} in its metadata.'
+        )
+
+
+def spread(count):
+    """All of range(count), or MAX_SETTINGS of it from end to end."""
+    if count <= MAX_SETTINGS:
+        return list(range(count))
+    return [i * (count - 1) // (MAX_SETTINGS - 1) for i in range(MAX_SETTINGS)]
+
+
+def settings(widget):
+    """The trait that a person changes on this widget, and values across its range."""
+    if widget.has_trait("options") and widget.has_trait("index"):
+        indices = spread(len(widget._options_labels))
+        if "Range" in type(widget).__name__:
+            return "index", [(i, i) for i in indices]
+        return "index", [(i,) for i in indices] if isinstance(widget.index, tuple) else indices
+    if all(widget.has_trait(name) for name in ("value", "min", "max", "step")):
+        step = widget.step or (widget.max - widget.min) / MAX_SETTINGS or 1
+        count = int((widget.max - widget.min) / step + 1e-9) + 1
+        values = [min(widget.min + i * step, widget.max) for i in spread(count)]
+        if widget.has_trait("base"):  # a logarithmic slider's limits are exponents
+            values = [widget.base**value for value in values]
+        return "value", [(v, v) for v in values] if isinstance(widget.value, tuple) else values
+    if widget.has_trait("value") and isinstance(widget.value, bool):
+        return "value", [not widget.value]
+    return "value", []
+
+
+def errors_from_setting(widget, trait, value):
+    """Tracebacks from the callbacks, including those that ipywidgets only shows and drops."""
+    from IPython import get_ipython
+
+    errors = []
+
+    def keep(exc_tuple=None, *args, **kwargs):
+        errors.append("".join(traceback.format_exception(*(exc_tuple or sys.exc_info()))))
+
+    with mock.patch.object(get_ipython(), "showtraceback", keep):
+        try:
+            setattr(widget, trait, value)
+        except Exception:
+            keep()
+    return errors
+
+
+def move_controls():
+    from ipywidgets.widgets.widget import _instances
+
+    faults = []
+    for widget in list(_instances.values()):
+        trait, values = settings(widget)
+        if not values or widget.comm is None:  # no control, or one closed by another's callback
+            continue
+        failed = [
+            f"{type(widget).__name__} {getattr(widget, 'description', '')!r} "
+            f"raised at {trait}={value!r}:\n{error}"
+            for value in [*values, getattr(widget, trait)]
+            for error in errors_from_setting(widget, trait, value)
+        ]
+        faults += failed[:1]
+    if faults:
+        raise LessonFault("\n".join(faults))

@@ -1,0 +1,60 @@
+"""scripts/record.py stores outputs that nbval accepts, repeatably, and loses nothing."""
+
+import json
+
+from tests.notebooks.stored import faults
+
+STILL = """
+import ipywidgets, os, time
+import matplotlib.pyplot as plt
+class Still(ipywidgets.IntSlider):
+    def _repr_mimebundle_(self, **kwargs):
+        return {**super()._repr_mimebundle_(**kwargs), "image/png": "AAAA"}
+Still()
+"""
+
+
+def test_recording_is_clean_repeatable_and_accepted_by_nbval(copy):
+    path = copy.write(
+        "a",
+        STILL,
+        "print('é', flush=True); time.sleep(0.3); print(os.environ['KITLIB_DEVICE'])",
+        "plt.plot([1, 2]); plt.show()",
+        "_ = ipywidgets.interact(lambda n: print(n), n=(0, 4))",
+        kitlib={"runs_ops": False},
+        kernelspec={"name": "absent", "display_name": "Absent"},
+    )
+    notebook = json.loads(path.read_bytes())
+    del notebook["cells"][0]["id"]
+    path.write_text(json.dumps(notebook))
+
+    assert "a.ipynb: recorded" in copy.record().stdout
+    first = path.read_bytes()
+    assert list(faults(path)) == []
+    recorded = json.loads(first)
+    still, text, plot, _ = recorded["cells"]
+    assert set(still["outputs"][0]["data"]) == {"text/plain", "image/png"}
+    assert [output["text"] for output in text["outputs"]] == [["é\n", "cpu\n"]]
+    assert (text["id"], text["metadata"]) == (notebook["cells"][1]["id"], {})
+    assert "image/png" in plot["outputs"][0]["data"]
+    assert recorded["metadata"]["kitlib"] == {"runs_ops": False}
+
+    assert "a.ipynb: unchanged" in copy.record(path).stdout
+    assert path.read_bytes() == first
+    report, failed = copy.nbval(path, "-k", "not stand-in")
+    assert not failed, report
+    assert "5 passed" in report
+
+
+def test_a_failure_leaves_the_file_alone_and_spares_the_rest(copy):
+    bad, good = copy.write("bad", "print(1)", "1 / 0"), copy.write("good", "print(1)")
+    junk = bad.with_name("junk.ipynb")
+    junk.write_text("not a notebook")
+    before = bad.read_bytes()
+    done = copy.record(bad, junk, "absent.ipynb", good)
+    assert done.returncode == 1
+    assert done.stdout.count("failed, and left as it was") == 3
+    assert "ZeroDivisionError" in done.stdout
+    assert bad.read_bytes() == before
+    assert list(faults(good)) == []
+    assert set(bad.parent.iterdir()) == {bad, good, junk}
