@@ -1,0 +1,24 @@
+# conda env create -f environment.yml   (or mamba, or micromamba). No GPU is needed.
+# For an NVIDIA GPU, then add CuPy:  conda install -n kitlib -c conda-forge cupy cuda-version=12
+name: kitlib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - nbclient>=0.10
+  - nbformat>=5.10
+  - nbval>=0.11
+  - numpy>=2.1
+  - pillow>=11
+  - psutil>=5.9
+  - pytest>=8.2
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - --editable .

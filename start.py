@@ -1,0 +1,163 @@
+"""Set up kitlib in .venv, then open the lessons or run the tests.
+
+python start.py                     open JupyterLab on the first lesson
+python start.py test [ARGUMENTS]    run the tests and the notebooks; ARGUMENTS go to pytest
+"""
+
+# This file keeps to Python 2's syntax, so that any Python can say that it is too old.
+# ruff: noqa: RUF005, UP031, UP036
+import ctypes
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+if sys.version_info < (3, 11):
+    sys.exit(
+        "kitlib needs Python 3.11 or newer, and this is Python %d.%d.\n"
+        "Try `python3 start.py` or `py start.py`, or get a newer Python from python.org."
+        % sys.version_info[:2]
+    )
+
+import venv
+from pathlib import Path
+
+WINDOWS = os.name == "nt"
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if WINDOWS else "bin/python")
+STAMP = VENV / "kitlib-install.txt"  # UNFINISHED, or the folder and pyproject.toml installed
+GPU_STAMP = VENV / "kitlib-gpu.txt"  # the CuPy extra that has been tried
+UNFINISHED = "unfinished"
+FIRST_LESSON = "notebooks/01-setup-and-devices.ipynb"
+CUPY = {"gpu": "cupy-cuda12x", "gpu13": "cupy-cuda13x"}
+
+PYTHON_WORKS = "import sys; assert sys.version_info >= (3, 11) and sys.prefix != sys.base_prefix"
+KIT_WORKS = "import importlib.metadata as m, jupyterlab, nbval, numpy; m.version('kitlib')"
+GPU_WORKS = "import cupy; x = cupy.ones((2, 2)); assert (x @ x + x).sum() == 12"
+
+
+def say(message):  # type: (str) -> None
+    print("==> " + message)
+    sys.stdout.flush()
+
+
+def works(code):  # type: (str) -> bool
+    try:
+        return subprocess.run([str(PYTHON), "-I", "-c", code], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def run(*arguments):  # type: (str) -> bool
+    return subprocess.call([str(PYTHON), "-m"] + list(arguments), cwd=ROOT) == 0
+
+
+def read(stamp):  # type: (Path) -> str
+    return stamp.read_text(encoding="utf-8") if stamp.is_file() else ""
+
+
+def make_environment():  # type: () -> None
+    """Leave a working .venv. Only the packages of our own unfinished install are ever deleted."""
+    stamp = read(STAMP)
+    if stamp == UNFINISHED:
+        say("The last install did not finish: starting it again")
+        for folder in ("bin", "lib", "Scripts", "Lib"):
+            shutil.rmtree(VENV / folder, ignore_errors=True)
+    elif os.path.lexists(VENV):
+        moved = stamp and not stamp.startswith("%s\n" % ROOT)
+        if not moved and works(KIT_WORKS if stamp else PYTHON_WORKS):
+            return
+        names = (ROOT / (".venv-old-%d" % n) for n in range(1, sys.maxsize))
+        aside = VENV.rename(next(name for name in names if not os.path.lexists(name)))
+        say(".venv was moved or is broken. It is kept as %s, which you may delete" % aside.name)
+    say("Creating .venv")
+    VENV.mkdir(exist_ok=True)
+    STAMP.write_text(UNFINISHED, encoding="utf-8")
+    venv.create(VENV, symlinks=not WINDOWS)
+
+
+def install():  # type: () -> None
+    wanted = "%s\n%s" % (ROOT, hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest())
+    if read(STAMP) == wanted:
+        return
+    if not (works("import pip") or run("ensurepip")):
+        sys.exit("This Python cannot set up pip. On Debian or Ubuntu, install python3-venv.")
+    say("Installing kitlib and JupyterLab, which can take a few minutes")
+    if not run("pip", "install", "--editable", "."):
+        sys.exit("The install failed, as pip says above. Check the network and run this again.")
+    STAMP.write_text(wanted, encoding="utf-8")
+
+
+def gpu_extra():  # type: () -> str
+    """The extra that fits the NVIDIA driver and its first card, or "" with none."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if WINDOWS else "libcuda.so.1")
+    except OSError:
+        return ""
+    version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) != 0:
+        return ""
+    driver.cuDriverGetVersion(ctypes.pointer(version))
+    driver.cuDeviceComputeCapability(ctypes.pointer(major), ctypes.pointer(minor), 0)
+    if version.value < 12000:
+        say("The NVIDIA driver is older than CUDA 12, so the lessons will run on the CPU")
+        return ""
+    # CUDA 13 dropped cards below compute capability 7.5, though its driver still runs them.
+    return "gpu13" if version.value >= 13000 and (major.value, minor.value) >= (7, 5) else "gpu"
+
+
+def install_cupy():  # type: () -> None
+    extra = "" if os.environ.get("KITLIB_DEVICE") == "cpu" else gpu_extra()
+    if not extra or read(GPU_STAMP) == extra:
+        return
+    say("Found an NVIDIA GPU: setting up CuPy (set KITLIB_DEVICE=cpu to skip this)")
+    ready = works(GPU_WORKS)
+    if not ready and run("pip", "install", "--editable", ".[%s]" % extra):
+        ready = works(GPU_WORKS)
+        if not ready:
+            say("CuPy needs the CUDA libraries: installing them, about 1.6 GB")
+            ready = run("pip", "install", CUPY[extra] + "[ctk]") and works(GPU_WORKS)
+    if not ready:
+        say("CuPy does not work here, so the lessons will run on the CPU.")
+        say("The first lesson says why. To try again, delete %s" % GPU_STAMP)
+    GPU_STAMP.write_text(extra, encoding="utf-8")
+
+
+def hand_over(arguments):  # type: (list[str]) -> int
+    """Run a module of .venv in place of this script, leaving Ctrl-C to it."""
+    command = [str(PYTHON), "-m"] + arguments
+    os.environ["PATH"] = str(PYTHON.parent) + os.pathsep + os.environ.get("PATH", "")
+    os.chdir(ROOT)
+    if not WINDOWS:
+        os.execv(command[0], command)
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    return subprocess.call(command)
+
+
+def main(arguments):  # type: (list[str]) -> int
+    if arguments and arguments[0] != "test":
+        print(__doc__)
+        return 0 if arguments[0] in ("-h", "--help") else 2
+    make_environment()
+    install()
+    install_cupy()
+    if arguments:
+        say("Running the tests and the notebooks")
+        return hand_over(["pytest", "--nbval"] + arguments[1:])
+    say("Opening JupyterLab. If no browser opens, use the link below. Ctrl-C twice stops it")
+    lab = ["jupyterlab", "--ip=127.0.0.1", "--LabApp.default_url=/lab/tree/" + FIRST_LESSON]
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    return hand_over(lab + ["--allow-root"] * is_root)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        say("Stopped. Run this again to carry on")
+        sys.exit(130)
+    except OSError as error:
+        sys.exit("Could not set up %s: %s" % (VENV, error))

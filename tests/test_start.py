@@ -1,0 +1,229 @@
+"""start.py's decisions, with pip and the driver mocked. test_install.py runs it for real."""
+
+import ast
+import ctypes
+import os
+import re
+import runpy
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+INSTALL = "pip install --editable ."
+
+
+class Checkout:
+    """start.py in a scratch folder, with a record of what it would have run."""
+
+    def __init__(self, root):
+        self.root = root
+        self.venv = root / ".venv"
+        self.failing = set()  # probes and commands
+        self.driver = None  # (CUDA version, compute capability)
+
+    def load(self):
+        script = runpy.run_path(str(self.root / "start.py"))["main"].__globals__
+        self.ran = []
+        script.update(run=self.run, works=lambda code: self.works(script, code))
+        return script
+
+    def start(self, *arguments):
+        script = self.load()
+        script["hand_over"] = lambda command: setattr(self, "launched", command) or 0
+        with mock.patch.object(ctypes, "CDLL", self.library), mock.patch("venv.create"):
+            self.status = script["main"](list(arguments))
+        return self.ran
+
+    def run(self, *arguments):
+        self.ran.append(" ".join(arguments))
+        if "[ctk]" in self.ran[-1]:
+            self.failing.discard("CUDA libraries")
+        if "[gpu" in self.ran[-1]:
+            self.failing.discard("CuPy")
+        return self.ran[-1] not in self.failing
+
+    def works(self, script, code):
+        needs = {
+            script["GPU_WORKS"]: {"CuPy", "CUDA libraries", "card"},
+            script["KIT_WORKS"]: {"python", "kit"},
+            script["PYTHON_WORKS"]: {"python"},
+            "import pip": {"pip"},
+        }
+        return not needs[code] & self.failing
+
+    def library(self, name):
+        if self.driver is None:
+            raise OSError(name)
+        version, capability = self.driver
+
+        def fill(pointers, values):
+            for pointer, value in zip(pointers, values, strict=False):
+                pointer[0] = value
+
+        return mock.Mock(
+            cuInit=lambda flags: 0 if capability else 100,
+            cuDriverGetVersion=lambda *out: fill(out, [version]),
+            cuDeviceComputeCapability=lambda *out: fill(out, capability),
+        )
+
+    def plant(self, name):
+        (self.venv / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.venv / name).write_text("precious")
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    monkeypatch.delenv("KITLIB_DEVICE", raising=False)
+    root = tmp_path / "my café"
+    root.mkdir()
+    for name in ("start.py", "pyproject.toml"):
+        shutil.copy(ROOT / name, root)
+    return Checkout(root)
+
+
+def test_an_old_python_is_told_so(checkout):
+    modern = (ast.JoinedStr, ast.AnnAssign, ast.NamedExpr, ast.Starred)
+    for node in ast.walk(ast.parse((ROOT / "start.py").read_text(encoding="ascii"))):
+        assert not isinstance(node, modern)
+        assert not getattr(node, "annotation", None)
+        assert not getattr(node, "returns", None)
+    with (
+        pytest.raises(SystemExit, match=r"needs Python 3\.11 or newer, and this is Python 3\.9"),
+        mock.patch.object(sys, "version_info", (3, 9, 1)),
+    ):
+        checkout.load()
+
+
+def test_it_installs_once_and_again_when_pyproject_changes(checkout):
+    assert checkout.start() == [INSTALL]
+    assert checkout.start() == []
+    checkout.plant("lib/torch.py")
+    (checkout.root / "pyproject.toml").write_text("changed")
+    assert checkout.start() == [INSTALL]
+    assert (checkout.venv / "lib/torch.py").exists()
+
+
+@pytest.mark.parametrize("user", [0, 1000])
+def test_jupyter_stays_on_loopback_and_keeps_its_token(checkout, monkeypatch, user):
+    monkeypatch.setattr(os, "geteuid", lambda: user, raising=False)
+    checkout.start()
+    program, address, page, *rest = checkout.launched
+    assert (program, address) == ("jupyterlab", "--ip=127.0.0.1")
+    assert ROOT / page.split("/lab/tree/")[1] == min((ROOT / "notebooks").glob("*.ipynb"))
+    assert rest == ([] if user else ["--allow-root"])
+
+
+def test_arguments(checkout, capsys):
+    assert (checkout.start("tset"), checkout.status) == ([], 2)
+    assert "python start.py test" in capsys.readouterr().out
+    assert not checkout.venv.exists()
+    checkout.start("test", "-k", "a or b")
+    assert checkout.launched == ["pytest", "--nbval", "-k", "a or b"]
+
+
+def test_on_windows_the_child_gets_ctrl_c_and_gives_the_status(checkout):
+    script = checkout.load()
+    script["WINDOWS"] = True
+    with (
+        mock.patch("subprocess.call", return_value=5) as call,
+        mock.patch("signal.signal") as handle,
+        mock.patch("os.chdir"),
+        mock.patch.dict(os.environ),
+    ):
+        assert script["hand_over"](["pytest"]) == 5
+    call.assert_called_once_with([str(script["PYTHON"]), "-m", "pytest"])
+    handle.assert_called_once()
+
+
+def test_a_failed_install_starts_again_and_deletes_only_its_packages(checkout):
+    checkout.failing = {INSTALL}
+    with pytest.raises(SystemExit, match="The install failed"):
+        checkout.start()
+    checkout.plant("lib/half.py")
+    checkout.plant("notes.txt")
+    checkout.failing = set()
+    assert checkout.start() == [INSTALL]
+    assert not (checkout.venv / "lib/half.py").exists()
+    assert (checkout.venv / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("trouble", ["moved", "kit", "python", "foreign"])
+def test_an_unusable_environment_is_set_aside_whole(checkout, trouble):
+    if trouble != "foreign":
+        checkout.start()
+    checkout.plant("lib/torch.py")
+    if trouble == "moved":
+        checkout = Checkout(checkout.root.rename(checkout.root.with_name("my")))
+    (checkout.root / ".venv-old-1").mkdir()
+    checkout.failing = {"python" if trouble == "foreign" else trouble}
+    assert checkout.start() == [INSTALL]
+    assert (checkout.root / ".venv-old-2/lib/torch.py").read_text() == "precious"
+
+
+def test_a_working_environment_made_by_another_tool_is_used(checkout):
+    checkout.plant("lib/torch.py")
+    checkout.failing = {"pip", INSTALL}
+    with pytest.raises(SystemExit):
+        checkout.start()
+    checkout.failing = {"pip"}
+    assert checkout.start() == ["ensurepip", INSTALL]
+    assert (checkout.venv / "lib/torch.py").exists()
+
+
+def test_a_python_without_ensurepip(checkout):
+    checkout.failing = {"pip", "ensurepip"}
+    with pytest.raises(SystemExit, match="python3-venv"):
+        checkout.start()
+
+
+@pytest.mark.parametrize(
+    ("driver", "extra"),
+    [
+        ((11080, (8, 6)), None),
+        ((12040, None), None),
+        ((12040, (8, 6)), "gpu"),
+        ((13000, (7, 5)), "gpu13"),
+        ((13000, (7, 0)), "gpu"),
+    ],
+)
+def test_the_extra_fits_the_driver(checkout, driver, extra):
+    checkout.driver, checkout.failing = driver, {"CuPy"}
+    assert checkout.start() == ([INSTALL, f"{INSTALL}[{extra}]"] if extra else [INSTALL])
+
+
+def test_missing_cuda_libraries_are_installed(checkout, capsys):
+    checkout.driver, checkout.failing = (13000, (9, 0)), {"CuPy", "CUDA libraries"}
+    assert checkout.start()[1:] == [f"{INSTALL}[gpu13]", "pip install cupy-cuda13x[ctk]"]
+    assert "on the CPU" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("trouble", [f"{INSTALL}[gpu]", "pip install cupy-cuda12x[ctk]", "card"])
+def test_a_failed_gpu_install_says_so_once_and_opens_the_lessons(checkout, capsys, trouble):
+    checkout.driver, checkout.failing = (12040, (8, 6)), {"CuPy", "CUDA libraries", trouble}
+    checkout.start()
+    assert "the lessons will run on the CPU" in capsys.readouterr().out
+    assert checkout.launched[0] == "jupyterlab"
+    assert checkout.start() == []
+
+
+def test_cupy_is_left_alone_if_it_works_or_the_cpu_is_asked_for(checkout, monkeypatch):
+    checkout.driver, checkout.failing = (13000, (9, 0)), {"CuPy"}
+    monkeypatch.setenv("KITLIB_DEVICE", "cpu")
+    assert checkout.start() == [INSTALL]
+    monkeypatch.delenv("KITLIB_DEVICE")
+    checkout.failing = set()
+    assert checkout.start() == []
+
+
+def test_the_other_lists_of_packages_agree_with_pyproject(checkout):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    conda = (ROOT / "environment.yml").read_text(encoding="utf-8").replace("-base", "")
+    wanted = {"python" + project["requires-python"], *project["dependencies"]}
+    assert set(re.findall(r"^  - (\S+>=\S+)$", conda, re.MULTILINE)) == wanted
+    for extra, package in checkout.load()["CUPY"].items():
+        assert project["optional-dependencies"][extra][0].startswith(package)
