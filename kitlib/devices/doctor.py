@@ -1,0 +1,48 @@
+"""What `kitlib doctor` prints: versions, devices, and why there is no GPU."""
+
+import os
+import platform
+from importlib import metadata
+
+from kitlib.devices.detection import detect
+from kitlib.devices.names import DeviceError, default_device
+
+_NEEDED = ("numpy", "ml_dtypes", "matplotlib", "pillow", "jupyterlab", "ipywidgets", "anywidget")
+_FOR_TESTS = ("pytest", "nbval")
+_CUPY_BUILDS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def doctor(version: str) -> tuple[str, bool]:
+    """The report, and whether the lessons can run. They need no GPU."""
+    versions = {"kitlib": version, "Python": f"{platform.python_version()} ({platform.platform()})"}
+    found = {name: _version(name) for name in _NEEDED + _FOR_TESTS}
+    versions |= {name: number or "not installed" for name, number in found.items()}
+    builds = {name: number for name in _CUPY_BUILDS if (number := _version(name))}
+    versions |= builds or {"cupy": "not installed (only a GPU needs it)"}
+    lines = ["Versions", *(f"  {name:<14}{text}" for name, text in versions.items())]
+
+    detection = detect()
+    lines += ["", "Devices", f"  {'cpu':<14}{os.cpu_count()} cores"]
+    for gpu in detection.gpus:
+        capability = "{}.{}".format(*gpu.capability)
+        about = f"{gpu.model}, {gpu.memory / 2**30:.0f} GiB, compute capability {capability}"
+        lines.append(f"  {gpu.name:<14}{about}")
+    if not detection.gpus:
+        lines += ["", f"No GPU: {detection.problem}.", f"  {detection.advice}"]
+
+    faults = []
+    if missing := [name for name, number in found.items() if number is None]:
+        faults.append(f"{', '.join(missing)} missing. Run `pip install .` in kitlib's folder.")
+    try:
+        ready = f"Ready: the lessons will run on {default_device()}."
+    except (ValueError, DeviceError) as error:
+        faults.append(str(error))
+    lines += ["", *([f"Not ready: {fault}" for fault in faults] or [ready])]
+    return "\n".join(lines), not faults
