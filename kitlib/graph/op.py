@@ -1,0 +1,200 @@
+"""The Op record: each op is described once, and everything else is derived from that.
+
+An op's function is its forward rule. It sees plain arrays on one device and canonical attributes,
+already checked by the shape rule. The `@op` decorator adds the rest: Python numbers become
+arrays, inputs are placed on a device, and tensors are recorded in a graph.
+"""
+
+import difflib
+import functools
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, common_device, current, device_of, move
+from kitlib.devices.memory import ALWAYS_FITS, check_room
+from kitlib.graph.arguments import Arguments, Inputs, as_arrays, canonical
+from kitlib.graph.registry import OPS
+from kitlib.graph.rules import Spec
+from kitlib.graph.tensor import Call, Tensor, mode
+from kitlib.shapes.attributes import Parser
+
+Rule: TypeAlias = Callable[..., Any]
+
+runs: Counter[str] = Counter()  # how many ops have run on each device
+
+
+def no_gradient(*arguments: Any, **attributes: Any) -> None:
+    """The backward rule of an op that is flat wherever it is smooth, such as `floor`."""
+
+
+@dataclass(eq=False)
+class Op:
+    """An op's three rules. Each takes the op's arguments by name.
+
+    shape(...)               checks them, and gives a Spec, or a tuple or list of Specs
+    forward(...)             gives the result; it is then rounded to the Spec's dtype
+    backward(upstream, ...)  gives a gradient for each float or complex input
+    """
+
+    name: str
+    inputs: Inputs
+    shape: Rule
+    forward: Rule
+    backward: Rule | None = None
+    parsers: Mapping[str, Parser] = field(default_factory=dict)
+    listed: bool = True  # False for bookkeeping, which a graph's listing leaves out
+    function: Rule = field(init=False)  # what users call
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.forward)
+
+    def bind(self, *args: Any, **kwargs: Any) -> Arguments:
+        """Every argument by name, attributes in canonical form and inputs as arrays or tensors."""
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = list(self.signature.parameters)
+            near = [difflib.get_close_matches(key, names, 1) for key in kwargs if key not in names]
+            hint = f": did you mean {near[0][0]!r}?" if near and near[0] else ""
+            raise TypeError(f"{error}{hint}") from None
+        bound.apply_defaults()
+        return as_arrays(self.inputs, canonical(bound.arguments, self.parsers))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            arguments = self.bind(*args, **kwargs)
+            inputs = self.inputs.named(arguments)
+            device = common_device((name, device_of(x)) for name, x in inputs)
+            if any(isinstance(x, Tensor) for _, x in inputs):
+                return self.record(arguments, device)
+            if any(device_of(x) != device for _, x in inputs):
+                arguments = self.inputs.map(lambda _, x: move(x, device), arguments)
+            return self.run(arguments, device)
+        except Exception as error:
+            name_the_op(error, self.name)
+            raise
+
+    def run(self, arguments: Arguments, device: str) -> Any:
+        """Check the arguments, which hold arrays on the device, and compute the result."""
+        specs = self.shape(**arguments)
+        size = sum(
+            math.prod(s.shape) * s.dtype.itemsize for s in each(specs) if None not in s.shape
+        )
+        if size > ALWAYS_FITS:
+            check_room(size, device, f"an output of shape {each(specs)[0].shape}")
+        runs[device] += 1
+        with current(device), np.errstate(all="ignore"):  # inf and NaN are results, not accidents
+            results = self.forward(**arguments)
+            results = [results] if isinstance(specs, Spec) else results
+            return like(specs, map(_finish, results, each(specs)))
+
+    def record(self, arguments: Arguments, device: str) -> Any:
+        """Add a call to the graph. It runs at once unless it must wait for `evaluate`."""
+        waits = mode.graph or any(
+            isinstance(x, Tensor) and x._value is None for _, x in self.inputs.named(arguments)
+        )
+        if self is not COPY:
+            arguments = self.inputs.map(lambda _, x: _as_input(x, device, waits), arguments)
+        if waits:
+            result = self.shape(**arguments)
+            specs, values = each(result), [None] * len(each(result))
+        else:
+            result = self.run(self.inputs.map(lambda _, x: x._value, arguments), device)
+            specs, values = [Spec(x.shape, x.dtype) for x in each(result)], each(result)
+        inputs = [x for _, x in self.inputs.named(arguments)]
+        call = Call(self, arguments, inputs, specs, device, self.name)
+        return like(result, (Tensor(s, device, values[i], call, i) for i, s in enumerate(specs)))
+
+
+def each(result: Any) -> list[Any]:
+    """An op's outputs as a list, whether it has one or several."""
+    return list(result) if type(result) in (tuple, list) else [result]
+
+
+def like(result: Any, items: Iterable[Any]) -> Any:
+    """The inverse of `each`."""
+    return type(result)(items) if type(result) in (tuple, list) else next(iter(items))
+
+
+def name_the_op(error: Exception, name: str) -> None:
+    plain = (ValueError, TypeError, ZeroDivisionError, MemoryError, NotImplementedError)
+    if type(error) in plain and len(error.args) == 1:
+        error.args = (f"{name}: {error}",)
+
+
+def _finish(result: Array, spec: Spec) -> Array:
+    return array_module(result).asarray(result).astype(spec.dtype, order="C", copy=False)
+
+
+def _as_input(x: Any, device: str, waits: bool) -> Tensor:
+    """x as a tensor on the device, with a value that cannot change before a gradient needs it."""
+    if not isinstance(x, Tensor):
+        with current(device):
+            return Tensor(Spec(x.shape, x.dtype), device, move(x, device).copy())
+    is_variable = type(x) is not Tensor
+    return copy_to(x, device) if x.device != device or (is_variable and not waits) else x
+
+
+def copy_to(x: Tensor, device: str) -> Tensor:
+    """A tensor with x's present value, on a device. Gradients flow back through it."""
+    return COPY.record({"x": x, "device": device}, device)
+
+
+COPY = Op(
+    "copy",
+    Inputs(("x",)),
+    shape=lambda x, device: Spec(x.shape, x.dtype),
+    forward=lambda x, device: move(x, device),
+    backward=lambda upstream, x, device: upstream,
+    listed=False,
+)
+
+
+def op(shape: Rule, *inputs: str, **parsers: Parser) -> Callable[[Rule], Rule]:
+    """Make the function below an op.
+
+    `inputs` names its array parameters (see `Inputs`). The others are attributes: the usual ones
+    are checked by name (see `canonical`), and the rest by `parsers`.
+    """
+
+    def register(forward: Rule) -> Rule:
+        record = Op(forward.__name__, Inputs(inputs), shape, forward, parsers=parsers)
+
+        @functools.wraps(forward)
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return record(*args, **kwargs)
+
+        record.function = function
+        OPS[record.name] = record
+        return function
+
+    return register
+
+
+def gradient_of(function: Rule) -> Callable[[Rule], Rule]:
+    """Make the function below an op's backward rule."""
+
+    def register(backward: Rule) -> Rule:
+        OPS[function.__name__].backward = backward
+        return backward
+
+    return register
+
+
+def find_op(name_or_function: Any) -> Op:
+    """The record of an op, from the op or its name."""
+    name = getattr(name_or_function, "__name__", name_or_function)
+    if not isinstance(name, str):
+        raise ValueError(f"expected a kitlib op or its name; got {name_or_function!r:.60}")
+    if name in OPS and (name is name_or_function or OPS[name].function is name_or_function):
+        return OPS[name]
+    near = difflib.get_close_matches(name, OPS, 3)
+    hint = f": did you mean {' or '.join(map(repr, near))}?" if near else ""
+    raise ValueError(f"{name_or_function!r:.60} is not a kitlib op{hint}")

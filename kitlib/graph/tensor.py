@@ -1,0 +1,150 @@
+"""Tensors: arrays that remember which op made them, so that a graph can be walked."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, current, to_numpy
+from kitlib.devices.contexts import setting
+from kitlib.graph.registry import OPS
+from kitlib.graph.rules import Spec
+
+if TYPE_CHECKING:
+    from kitlib.graph.op import Op
+
+
+class _Mode(threading.local):
+    graph: bool = False
+
+
+mode = _Mode()
+
+
+def graph_mode() -> AbstractContextManager[None]:
+    """Inside this block, ops on tensors work out shapes only; `evaluate` computes the values."""
+    return setting(mode, "graph", True)
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One use of an op. The tensors that it returns share this record."""
+
+    op: "Op"
+    arguments: dict[str, Any]
+    inputs: list["Tensor"]  # the tensors among the arguments, in order
+    outputs: list[Spec]
+    device: str
+    name: str
+    # A call is made after those that feed it, so sorting by this gives an order to run them in.
+    serial: int = field(default_factory=itertools.count().__next__)
+
+
+def _operator(name: str, swap: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        return OPS[name].function(*(operands[::-1] if swap else operands))
+
+    return method
+
+
+class Tensor:
+    """A node of a graph. Make one with `constant`, `Variable` or `placeholder`.
+
+    Eagerly it holds its value. Under `graph_mode()`, or downstream of a placeholder, it holds only
+    its `shape` (None for an unknown size), `dtype`, `device` and `name` until it is evaluated.
+    """
+
+    __slots__ = ("__weakref__", "_call", "_index", "_value", "device", "dtype", "shape")
+    __array_ufunc__ = None  # makes `array + tensor` call `tensor.__radd__`
+
+    def __init__(
+        self, spec: Spec, device: str, value: Array = None, call: Call | None = None, index: int = 0
+    ) -> None:
+        self.shape, self.dtype, self.device = spec.shape, spec.dtype, device
+        self._value, self._call, self._index = value, call, index
+
+    @property
+    def name(self) -> str:
+        """The name of the op that made this tensor."""
+        if self._call is not None:
+            return self._call.name
+        return "placeholder" if self._value is None else "constant"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the value as a NumPy array."""
+        if self._value is None:
+            raise ValueError(f"{self!r} has no value yet: compute it with kl.evaluate")
+        return to_numpy(self._value).copy()
+
+    def ops_by_device(self) -> dict[str, list[str]]:
+        """The names of the ops that lead to this tensor, in order, for each device."""
+        listing: dict[str, list[str]] = {}
+        for call in calls_behind([self]):
+            if call.op.listed:
+                listing.setdefault(call.device, []).append(call.name)
+        return listing
+
+    def _to_device(self, device: str) -> "Tensor":
+        from kitlib.graph.op import copy_to
+
+        return self if device == self.device else copy_to(self, device)
+
+    def _copy_of_value(self) -> Array:
+        with current(self.device):
+            return self._value.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy().item())
+
+    def __int__(self) -> int:
+        return int(self.numpy().item())
+
+    def __repr__(self) -> str:
+        about = f"{self.name}, shape={self.shape}, dtype={self.dtype}"
+        if self._value is None:
+            return f"<{type(self).__name__} {about}>"
+        values = np.array2string(self.numpy(), separator=", ", threshold=50)
+        return f"<{type(self).__name__} {about}:{chr(10) if self.ndim > 1 else ' '}{values}>"
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", swap=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", swap=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", swap=True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", swap=True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", swap=True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", swap=True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", swap=True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("invert")
+
+
+def calls_behind(
+    tensors: Iterable[Tensor], follow: Callable[[Tensor], bool] = lambda tensor: True
+) -> list[Call]:
+    """The calls that lead to some tensors, each after those that feed it. It does not recurse."""
+    found: set[Call] = set()
+    waiting = list(tensors)
+    while waiting:
+        tensor = waiting.pop()
+        if tensor._call is not None and tensor._call not in found and follow(tensor):
+            found.add(tensor._call)
+            waiting.extend(tensor._call.inputs)
+    return sorted(found, key=lambda call: call.serial)

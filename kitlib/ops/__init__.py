@@ -1,0 +1,1 @@
+"""The ops, one family a file. An op's shape rule, forward rule and backward rule stand together."""

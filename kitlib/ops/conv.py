@@ -1,0 +1,222 @@
+"""Convolution, its two gradients and its transpose, each as matrix products.
+
+Write every window of the input as one row of a matrix, `patches`, and every filter as one column
+of a matrix, `weights`. Then
+
+    conv2d                    y = patches @ weights
+    conv2d_backprop_filter   dw = patches.T @ dy
+    conv2d_backprop_input    dx = the rows of dy @ weights.T, added back where each window lay
+
+With groups, each matrix has a leading axis with one entry per group.
+"""
+
+import math
+from typing import Any
+
+from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.dtypes import accumulator, widen
+from kitlib.graph.op import gradient_of, op
+from kitlib.ops import conv_shapes
+from kitlib.ops.windows import Windows, blocks, lengths, new_images, nhwc
+from kitlib.shapes.attributes import optional, positive, shape
+from kitlib.shapes.layouts import as_nhwc
+
+
+def _matrices(array: Array, groups: int) -> Array:
+    """[a, b, c, *taps, channels] as a matrix per group: [groups, a·b·c, taps · its channels]."""
+    *leading, channels = array.shape
+    rows, taps = math.prod(leading[:3]), math.prod(leading[3:])
+    split = widen(array).reshape(*leading, groups, channels // groups)
+    by_group = array_module(array).moveaxis(split, -2, 0)
+    return by_group.reshape(groups, rows, taps * (channels // groups))
+
+
+def _merged(matrices: Array, leading: tuple[int, ...]) -> Array:
+    """The inverse of `_matrices`: [*leading, channels]."""
+    split = matrices.reshape(len(matrices), *leading, -1)
+    return array_module(split).moveaxis(split, 0, -2).reshape(*leading, -1)
+
+
+@op(conv_shapes.conv2d, "x", "filters", groups=positive)
+def conv2d(
+    x: Array,
+    filters: Array,
+    strides: Any = 1,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+    groups: int = 1,
+) -> Array:
+    """Slide filters [rows, columns, in channels / groups, out channels] over a batch of images.
+
+        y[n, r, c, o] = Σ x[n, r·stride + i·dilation − top, c·stride + j·dilation − left, k]
+                     i,j,k                                               · filters[i, j, k, o]
+
+    The filters are not flipped. With groups, each block of output channels sees only its own
+    block of input channels.
+
+    >>> import numpy as np
+    >>> x = np.float32([1, 2, 3, 4]).reshape(1, 1, 4, 1)
+    >>> conv2d(x, np.float32([1, 10, 100]).reshape(1, 3, 1, 1), padding="SAME").ravel()
+    array([210., 321., 432.,  43.], dtype=float32)
+    """
+    x = nhwc(x, data_format)
+    windows = Windows(x.shape[1:3], filters.shape[:2], strides, padding, dilations)
+    y = new_images(x, (len(x), *windows.outputs, filters.shape[3]), data_format)
+    if y.size == 0:
+        return y
+    pixels = nhwc(y, data_format)
+    weights = _matrices(filters, groups)
+    for block in blocks(pixels, groups * sum(weights.shape[1:])):
+        patches = _matrices(windows.gather(x, block), groups)
+        pixels[block] = _merged(patches @ weights, lengths(block))
+    return y
+
+
+@gradient_of(conv2d)
+def _conv2d_backward(upstream: Array, x: Array, filters: Array, **geometry: Any) -> Any:
+    return (
+        conv2d_backprop_input(x.shape, filters, upstream, **geometry),
+        conv2d_backprop_filter(x, filters.shape, upstream, **geometry),
+    )
+
+
+@op(conv_shapes.backprop_input, "filters", "out_backprop", input_sizes=shape, groups=positive)
+def conv2d_backprop_input(
+    input_sizes: Any,
+    filters: Array,
+    out_backprop: Array,
+    strides: Any = 1,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+    groups: int = 1,
+) -> Array:
+    """The gradient of conv2d's input, whose shape is `input_sizes`, from that of its output.
+
+        dx[n, r·stride + i·dilation − top, c·stride + j·dilation − left, k]
+            += Σₒ out_backprop[n, r, c, o] · filters[i, j, k, o]
+
+    >>> import numpy as np
+    >>> filters, dy = np.float32([1, 10]).reshape(1, 2, 1, 1), np.float32([1, 2])
+    >>> conv2d_backprop_input((1, 1, 3, 1), filters, dy.reshape(1, 1, 2, 1)).ravel()
+    array([ 1., 12., 20.], dtype=float32)
+    """
+    xp, dy = array_module(filters), nhwc(out_backprop, data_format)
+    sizes: Any = as_nhwc(input_sizes, data_format)[1:3]
+    channels = filters.shape[2] * groups
+    dx = new_images(dy, (len(dy), *sizes, channels), data_format)
+    if dx.size == 0 or dy.size == 0:
+        return xp.zeros_like(dx)
+    windows = Windows(sizes, filters.shape[:2], strides, padding, dilations)
+    pixels = nhwc(dx, data_format)
+    weights = _matrices(filters, groups)
+    for tile in blocks(pixels, channels):
+        total = xp.zeros((*lengths(tile), channels), accumulator(dx.dtype))
+        for block in blocks(dy, groups * sum(weights.shape[1:]), windows.touching(tile)):
+            patches = _matrices(dy[block], groups) @ weights.transpose(0, 2, 1)
+            windows.add_back(total, tile, _merged(patches, lengths(block) + windows.kernel), block)
+        pixels[tile] = total
+    return dx
+
+
+@gradient_of(conv2d_backprop_input)
+def _backprop_input_backward(
+    upstream: Array, input_sizes: Any, filters: Array, out_backprop: Array, **geometry: Any
+) -> Any:
+    return _transpose_backward(upstream, out_backprop, filters, None, **geometry)[::-1]
+
+
+@op(conv_shapes.backprop_filter, "x", "out_backprop", filter_sizes=shape, groups=positive)
+def conv2d_backprop_filter(
+    x: Array,
+    filter_sizes: Any,
+    out_backprop: Array,
+    strides: Any = 1,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+    groups: int = 1,
+) -> Array:
+    """The gradient of conv2d's filters, whose shape is `filter_sizes`, from that of its output.
+
+        dw[i, j, k, o] = Σ x[n, r·stride + i·dilation − top, c·stride + j·dilation − left, k]
+                       n,r,c                                        · out_backprop[n, r, c, o]
+
+    >>> import numpy as np
+    >>> x, dy = np.float32([1, 2, 3]).reshape(1, 1, 3, 1), np.float32([1, 10])
+    >>> conv2d_backprop_filter(x, (1, 2, 1, 1), dy.reshape(1, 1, 2, 1)).ravel()
+    array([21., 32.], dtype=float32)
+    """
+    x, dy = nhwc(x, data_format), nhwc(out_backprop, data_format)
+    windows = Windows(x.shape[1:3], filter_sizes[:2], strides, padding, dilations)
+    weights = _matrices(array_module(x).zeros(filter_sizes, accumulator(x.dtype)), groups)
+    if weights.size == 0:
+        return weights.reshape(filter_sizes)
+    for block in blocks(dy, groups * sum(weights.shape[1:])):
+        patches = _matrices(windows.gather(x, block), groups)
+        weights += patches.transpose(0, 2, 1) @ _matrices(dy[block], groups)
+    return _merged(weights, filter_sizes[:3])
+
+
+@gradient_of(conv2d_backprop_filter)
+def _backprop_filter_backward(
+    upstream: Array, x: Array, filter_sizes: Any, out_backprop: Array, **geometry: Any
+) -> Any:
+    return (
+        conv2d_backprop_input(x.shape, upstream, out_backprop, **geometry),
+        conv2d(x, upstream, **geometry),
+    )
+
+
+@op(conv_shapes.transpose, "x", "filters", groups=positive, output_shape=optional(shape))
+def conv2d_transpose(
+    x: Array,
+    filters: Array,
+    strides: Any = 1,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+    groups: int = 1,
+    output_shape: Any = None,
+) -> Array:
+    """Stamp filters [rows, columns, out channels / groups, in channels] at each input pixel.
+
+        y[n, r·stride + i·dilation − top, c·stride + j·dilation − left, o]
+            += Σₖ x[n, r, c, k] · filters[i, j, o, k]
+
+    This is conv2d's input gradient under another name, so padding crops the result.
+    With a stride, several sizes convolve back to x's; `output_shape` chooses among them.
+
+    >>> import numpy as np
+    >>> x, filters = np.float32([1, 2]), np.float32([1, 10, 100]).reshape(1, 3, 1, 1)
+    >>> conv2d_transpose(x.reshape(1, 1, 2, 1), filters, strides=(1, 2)).ravel()
+    array([  1.,  10., 102.,  20., 200.], dtype=float32)
+    """
+    geometry = {
+        "strides": strides,
+        "padding": padding,
+        "data_format": data_format,
+        "dilations": dilations,
+        "groups": groups,
+    }
+    sizes = conv_shapes.transpose(x, filters, output_shape, **geometry).shape
+    if x.size == 0:
+        return array_module(x).zeros(sizes, x.dtype)
+    return conv2d_backprop_input(sizes, filters, x, **geometry)
+
+
+@gradient_of(conv2d_transpose)
+def _transpose_backward(
+    upstream: Array, x: Array, filters: Array, output_shape: Any = None, **geometry: Any
+) -> Any:
+    if x.size == 0:
+        return array_module(x).zeros_like(x), array_module(x).zeros_like(filters)
+    return (
+        conv2d(upstream, filters, **geometry),
+        conv2d_backprop_filter(upstream, filters.shape, x, **geometry),
+    )

@@ -1,0 +1,71 @@
+"""Ops that join arrays into one, and cut one into several."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.dtypes import ANY
+from kitlib.graph.op import gradient_of, op
+from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
+from kitlib.shapes.attributes import Shape, integer, optional, size
+from kitlib.shapes.broadcasting import agree, known
+
+
+def common_spec(values: Sequence[Spec], free_axis: int | None = None) -> Spec:
+    """The shape and dtype that a list of arrays share, but for one axis if it is given."""
+    if not values:
+        raise ValueError("values is empty: give at least one array")
+    dtype = same_dtype(ANY, **{f"values[{i}]": x for i, x in enumerate(values)})
+    shape: Shape = values[0].shape
+    for i, x in enumerate(values):
+        shape = tuple(None if axis == free_axis else n for axis, n in enumerate(shape))
+        check_shape(f"values[{i}]", x.shape, shape, "like those before it")
+        shape = tuple(map(known, shape, x.shape))
+    return Spec(shape, dtype)
+
+
+def _stack_shape(values: Sequence[Spec], axis: int) -> Spec:
+    shape, dtype = common_spec(values)
+    axis = check_axis(axis, len(shape) + 1)
+    return Spec((*shape[:axis], len(values), *shape[axis:]), dtype)
+
+
+@op(_stack_shape, "*values", axis=integer)
+def stack(values: Sequence[Array], axis: int = 0) -> Array:
+    """Join arrays of one shape along a new axis: y[..., i, ...] = values[i].
+
+    >>> stack([[1, 2], [3, 4]], axis=1).tolist()
+    [[1, 3], [2, 4]]
+    """
+    return array_module(values[0]).stack(values, axis)
+
+
+@gradient_of(stack)
+def _stack_backward(upstream: Array, values: Sequence[Array], axis: int) -> Any:
+    return unstack(upstream, axis=axis)
+
+
+def _unstack_shape(x: Spec, num: int | None, axis: int) -> list[Spec]:
+    axis = check_axis(axis, len(x.shape))
+    if not agree(num, x.shape[axis]):
+        raise ValueError(f"num={num}, but axis {axis} of shape {x.shape} has {x.shape[axis]}")
+    count = known(num, x.shape[axis])
+    if count is None:
+        raise ValueError(f"axis {axis} of shape {x.shape} has an unknown size: give it as num")
+    return [Spec(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)] * count
+
+
+@op(_unstack_shape, "x", num=optional(size), axis=integer)
+def unstack(x: Array, num: int | None = None, axis: int = 0) -> list[Array]:
+    """Cut x into a list of arrays that lack one axis: y[i] = x[..., i, ...].
+
+    >>> [y.tolist() for y in unstack([[1, 2], [3, 4]], axis=1)]
+    [[1, 3], [2, 4]]
+    """
+    x = array_module(x).moveaxis(x, axis, 0)
+    return [x[i, ...].copy() for i in range(len(x))]
+
+
+@gradient_of(unstack)
+def _unstack_backward(upstream: list[Array], x: Array, num: int | None, axis: int) -> Array:
+    return stack(upstream, axis) if upstream else array_module(x).zeros_like(x)
