@@ -1,0 +1,153 @@
+"""Cut an array of any rank into the labelled two-dimensional planes that get drawn."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kitlib.draw.cells import largest, number
+
+AXIS_WORDS = {"N": "image", "C": "channel"}
+
+
+class Cell(NamedTuple):
+    value: Any
+    text: str
+    marked: bool
+    ghost: bool
+
+
+class Plane(NamedTuple):
+    label: str
+    rows: list[str]
+    columns: list[str]
+    cells: list[list[Cell]]
+
+
+def grid_axes(axes: str, rank: int) -> tuple[int, ...]:
+    """The axes drawn as rows and columns: H and W if they are named, or else the last two."""
+    if "H" in axes and "W" in axes:
+        return axes.index("H"), axes.index("W")
+    return tuple(range(rank))[-2:]
+
+
+def extents(shape: Sequence[int], axes: str, side: int, planes: int) -> list[int]:
+    """How much of each axis fits in `planes` grids of `side` by `side` cells."""
+    grid = grid_axes(axes, len(shape))
+    fits = [min(n, side if axis in grid else planes) for axis, n in enumerate(shape)]
+    others = [axis for axis in range(len(shape)) if axis not in grid]
+    while np.prod([fits[axis] for axis in others]) > planes:
+        batch = [axis for axis in others if axes[axis : axis + 1] == "N" and fits[axis] > 1]
+        fits[batch[0] if batch else max(reversed(others), key=fits.__getitem__)] -= 1
+    return fits
+
+
+def plane_label(axes: str, rank: int, fixed: dict[int, int]) -> str:
+    """Name the plane on which each axis in `fixed` has the given index."""
+    if not fixed:
+        return ""
+    if all(axes[axis : axis + 1] in AXIS_WORDS for axis in fixed):
+        return ", ".join(f"{AXIS_WORDS[axes[axis]]} {i}" for axis, i in fixed.items())
+    return "[" + ", ".join(str(fixed.get(axis, ":")) for axis in range(rank)) + "]"
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """A titled array to draw.
+
+    marked: a boolean mask of the cells to pick out.
+    axes: a letter for each axis, such as "NHWC". H and W become the rows and columns.
+    around: the index to keep in view when cropping; by default the first marked cell.
+    side, max_planes: the most rows or columns, and the most planes, to draw.
+    digits: significant digits.
+    scale: the magnitude that gets the full colour; by default the largest one drawn.
+    ghost: a boolean mask of the cells that are not part of the array proper, such as padding.
+    origin, shape: where `array` starts in, and the shape of, the array that it was cut from.
+    """
+
+    title: str
+    array: Any
+    marked: Any = None
+    axes: str = ""
+    around: Sequence[int] | None = None
+    side: int = 8
+    max_planes: int = 4
+    digits: int = 4
+    scale: float | None = None
+    ghost: Any = None
+    origin: Sequence[int] | None = None
+    shape: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        array = np.asarray(self.array)
+        object.__setattr__(self, "array", array)
+        for name in ("marked", "ghost"):
+            given = getattr(self, name)
+            mask = np.broadcast_to(False, array.shape) if given is None else np.asarray(given, bool)
+            if mask.shape != array.shape:
+                raise ValueError(f"{self.title}: {name} has shape {mask.shape}, not {array.shape}")
+            object.__setattr__(self, name, mask)
+        for name in ("axes", "around", "origin"):
+            given = getattr(self, name)
+            if given is not None and len(given) not in (0, array.ndim):
+                raise ValueError(f"{self.title}: {name}={given!r} does not fit shape {array.shape}")
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} {tuple(self.shape or self.array.shape)}"
+
+    @property
+    def note(self) -> str:
+        """What the planes leave out, if anything."""
+        if self.array.size == 0:
+            return "empty"
+        window = self.window()
+        if self.array[window].shape == self.array.shape:
+            return ""
+        return "showing [" + ", ".join(f"{cut.start}:{cut.stop}" for cut in window) + "]"
+
+    def colour_scale(self) -> float:
+        return largest(np.asarray(self.array[self.window()])) if self.scale is None else self.scale
+
+    def window(self) -> tuple[slice, ...]:
+        """The part of the array that is drawn."""
+        shape = self.array.shape
+        centre: Any = self.around
+        if centre is None or not len(centre):
+            first = int(self.marked.argmax()) if self.array.size else None
+            centre = [0] * len(shape) if first is None else np.unravel_index(first, shape)
+        fits = extents(shape, self.axes, self.side, self.max_planes)
+        starts = [
+            max(0, min(int(c) - k // 2, n - k)) for c, k, n in zip(centre, fits, shape, strict=True)
+        ]
+        return tuple(slice(start, start + k) for start, k in zip(starts, fits, strict=True))
+
+    def planes(self) -> Iterator[Plane]:
+        if self.array.size == 0:
+            return
+        rank = self.array.ndim
+        spans = [range(cut.start, cut.stop) for cut in self.window()]
+        origin = self.origin or [0] * rank
+        grid = grid_axes(self.axes, rank)
+        others = [axis for axis in range(rank) if axis not in grid]
+        # A vector or a scalar lacks one or both grid axes; -1 stands for the missing ones.
+        down, across = (-1, -1, *grid)[-2:]
+        rows, columns = (spans[axis] if axis >= 0 else range(1) for axis in (down, across))
+        row_labels, column_labels = (
+            [str(i + origin[axis]) for i in spans[axis]] if axis >= 0 else [""]
+            for axis in (down, across)
+        )
+        for indices in itertools.product(*(spans[axis] for axis in others)):
+            fixed = dict(zip(others, indices, strict=True))
+            cells = [[self._cell(fixed | {down: r, across: c}) for c in columns] for r in rows]
+            label = plane_label(self.axes, rank, {a: i + origin[a] for a, i in fixed.items()})
+            single = all((self.shape or self.array.shape)[axis] == 1 for axis in others)
+            yield Plane("" if single else label, row_labels, column_labels, cells)
+
+    def _cell(self, position: dict[int, int]) -> Cell:
+        index = tuple(position[axis] for axis in range(self.array.ndim))
+        value = self.array[index]
+        text = number(value, self.digits)
+        return Cell(value, text, bool(self.marked[index]), bool(self.ghost[index]))
