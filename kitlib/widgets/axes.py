@@ -1,0 +1,40 @@
+"""Guess what an array's axes mean. This decides how it is drawn, never what feeds what."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from kitlib.widgets.call import Call
+
+FILTER = re.compile(r"filters?|kernels?|weights?|[wk]")
+IMAGE = re.compile(r"x|images?|inputs?|out_backprop|dy|grad.*|upstream|values.*|indices")
+
+
+def layout_of(data_format: Any) -> str:
+    return "NCHW" if data_format in ("NCHW", "channels_first") else "NHWC"
+
+
+def axes_of(
+    call: "Call", name: str | None, shape: tuple[int, ...], first: tuple[str, np.ndarray]
+) -> str:
+    """A letter for each axis of the input `name`, or of an output if that is None; or ""."""
+    layout = layout_of(call.values.get("data_format"))
+    if converts := re.fullmatch(r"(n[hwc]{3})_to_(n[hwc]{3})", call.name):
+        layout = converts[1 if name else 2].upper()
+    first_name, first_array = first
+    if len(shape) == 4:
+        if name is None:
+            is_filter = "filter_sizes" in call.values
+        elif name == first_name or IMAGE.fullmatch(name):
+            is_filter = bool(FILTER.fullmatch(name))
+        else:
+            is_filter = bool(FILTER.fullmatch(name)) or shape != first_array.shape
+        return "HWIO" if is_filter else layout
+    if len(shape) == 3:
+        if "data_format" in call.values:
+            return layout[1:]
+        colour = first_array.ndim == 3 and first_array.shape[2] <= 4 < min(first_array.shape[:2])
+        return "HWC" if colour else ""
+    return "HW" if len(shape) == 2 else ""

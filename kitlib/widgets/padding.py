@@ -1,0 +1,179 @@
+"""Find padding and cropping by continuing, past the array's edge, the pattern that probing found.
+
+Along one axis a sliding window reads position `stride * place + dilation * tap - before`. Those
+three numbers are fitted to the links and accepted only if they predict exactly the links seen, so
+a function that pads the wrong side is drawn padding the wrong side.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kitlib.widgets.linear import Term
+from kitlib.widgets.window import Cell
+
+if TYPE_CHECKING:
+    from kitlib.widgets.trace import Trace
+
+Reads = dict[tuple[int, int], int]  # (place, tap): position
+
+
+def add_padding(trace: "Trace") -> None:
+    """Add the margins, and the links through them, to a trace of a sliding-window function."""
+    out = len(trace.call.inputs)
+    pairs = [
+        (*term.cells, cell)
+        for cell, terms in trace.sums.items()
+        for term in terms
+        if len(term.cells) == 2 and cell[0] == out
+    ]
+    if pairs:
+        _weighted(trace, pairs)
+    elif re.search("pad|pool", " ".join([trace.call.name, *trace.call.attributes])):
+        _pooled(trace, out)
+
+
+def _weighted(trace: "Trace", links: list[tuple[Cell, ...]]) -> None:
+    """A convolution reads its input at each place of its output; a transposed one, the reverse."""
+    a, b, out = (k for k, _ in links[0])
+    if not all("H" in trace.operands[k].axes for k in (a, b, out)):
+        return
+    links = [link for link in links if (link[0][0], link[1][0]) == (a, b)]
+    transposed = re.search("transpos|backprop_input|deconv", trace.call.name)
+    w, x = (0, 1) if trace.operands[a].axes == "HWIO" else (1, 0)
+    roles = [
+        (2, w, x),
+        (x, w, 2),
+    ]  # which of a link's cells are the place, the tap and the position
+    for role in roles[:: -1 if transposed else 1]:
+        place, tap, position = ((a, b, out)[r] for r in role)
+        fits = []
+        for letter in "HW":
+            axes = [trace.operands[k].axes.index(letter) for k in (place, tap, position)]
+            p, t, q = zip(role, axes, strict=True)
+            seen = {(c[p[0]][1][p[1]], c[t[0]][1][t[1]], c[q[0]][1][q[1]]) for c in links}
+            spans = (trace.span(k, letter) for k in (place, tap, position))
+            fits.append(_fit_taps(trace, letter, seen, *spans))
+        if fits[0] is None or fits[1] is None:
+            continue
+        _set_margins(trace, position, fits[0], fits[1])
+        factor = next(t.factor for t in trace.sums[links[0][2]] if t.cells == links[0][:2])
+        planes = {tuple(_moved(trace, cell, 0, 0) for cell in link) for link in links}
+        outside = _outside(trace, position, fits[0], fits[1])
+        for plane, spots in itertools.product(sorted(planes), outside):
+            moved = {r: _moved(trace, plane[r], *spot) for r, spot in zip(role, spots, strict=True)}
+            if all(map(trace.shows, moved.values())):
+                trace.feeds.setdefault(moved[2], set()).update((moved[0], moved[1]))
+                trace.sums.setdefault(moved[2], []).append(Term(factor, (moved[0], moved[1])))
+        return
+
+
+def _pooled(trace: "Trace", out: int) -> None:
+    links = [(x, y) for y, cells in trace.feeds.items() for x in cells if (x[0], y[0]) == (0, out)]
+    if not links or not all("H" in trace.operands[k].axes for k in (0, out)):
+        return
+    fits = []
+    for letter in "HW":
+        i, j = (trace.operands[k].axes.index(letter) for k in (0, out))
+        seen = {(y[1][j], x[1][i]) for x, y in links}
+        fits.append(
+            _fit_window(trace, letter, seen, trace.span(out, letter), trace.span(0, letter))
+        )
+    if fits[0] is None or fits[1] is None:
+        return
+    _set_margins(trace, 0, fits[0], fits[1])
+    planes = {(_moved(trace, x, 0, 0), _moved(trace, y, 0, 0)) for x, y in links}
+    for (x, y), (place, _, position) in itertools.product(
+        planes, _outside(trace, 0, fits[0], fits[1])
+    ):
+        if trace.shows(cell := _moved(trace, x, *position)):
+            trace.feeds[_moved(trace, y, *place)].add(cell)
+
+
+def _fit_taps(
+    trace: "Trace", letter: str, seen: set, places: range, taps: range, positions: range
+) -> Reads | None:
+    place, tap, position = min(seen)
+    dilations = _guesses(trace, "dilation", letter, (*range(1, 9), *range(-1, -5, -1)))
+    for dilation, stride in itertools.product(dilations, _guesses(trace, "stride", letter)):
+        before = stride * place + dilation * tap - position
+        if all(stride * p + dilation * t - before == q for p, t, q in seen):
+            reads = {(p, t): stride * p + dilation * t - before for p in places for t in taps}
+            if sum(q in positions for q in reads.values()) == len(seen):
+                return reads
+    return None
+
+
+def _fit_window(
+    trace: "Trace", letter: str, seen: set, places: range, positions: range
+) -> Reads | None:
+    """As `_fit_taps`, when there are no weights to tell the taps apart."""
+    place, position = min(seen)
+    widest = max(sum(p == other for p, _ in seen) for other in places)
+    for size, dilation, stride in itertools.product(
+        _guesses(trace, "ksize", letter, [widest]),
+        _guesses(trace, "dilation", letter, range(1, 4)),
+        _guesses(trace, "stride", letter),
+    ):
+        # Where the links allow several answers, prefer the one with the most even padding.
+        for tap in sorted(range(size), key=lambda t: abs(2 * t + len(positions) - size + 0.5)):
+            before = stride * place + dilation * tap - position
+            reads = {
+                (p, t): stride * p + dilation * t - before for p in places for t in range(size)
+            }
+            if {(p, q) for (p, _), q in reads.items() if q in positions} == seen:
+                declared = _attribute(trace, "padding", letter)
+                if declared is None or declared[0] == before or size == widest:
+                    return reads
+    return None
+
+
+def _attribute(trace: "Trace", name: str, letter: str) -> list[int] | None:
+    """The whole numbers that an attribute gives for one axis, if it has any."""
+    values = trace.call.attributes
+    value: Any = values.get(name, values.get(name + "s"))
+    if isinstance(value, list | tuple) and len(value) in (2, 4):
+        layout = "NCHW" if trace.operands[-1].axes == "NCHW" else "NHWC"
+        value = value[("HW" if len(value) == 2 else layout).index(letter)]
+    numbers = list(value) if isinstance(value, list | tuple) else [value]
+    return numbers if numbers and all(isinstance(n, int | np.integer) for n in numbers) else None
+
+
+def _guesses(
+    trace: "Trace", name: str, letter: str, others: Iterable[int] = range(1, 9)
+) -> list[int]:
+    """Values to try. The attribute's own goes first, to settle what a tiny input leaves open."""
+    return list(dict.fromkeys([*(_attribute(trace, name, letter) or []), *others]))
+
+
+def _set_margins(trace: "Trace", k: int, rows: Reads, columns: Reads) -> None:
+    for letter, reads in zip("HW", (rows, columns), strict=True):
+        axis = trace.operands[k].axes.index(letter)
+        size, shown = trace.operands[k].array.shape[axis], trace.span(k, letter)
+        before, after = max(0, -min(reads.values())), max(0, max(reads.values()) + 1 - size)
+        declared = _attribute(trace, "padding", letter)
+        if declared and len(shown) == size and declared[0] == before and k < len(trace.call.inputs):
+            after = max(after, declared[-1])  # padding that a long stride never reaches
+        trace.margins[k][axis] = (before * (shown.start == 0), after * (shown.stop == size))
+
+
+def _outside(trace: "Trace", k: int, rows: Reads, columns: Reads) -> list[tuple]:
+    """The (row, column) of the place, the tap and the position of each read beyond array `k`."""
+    _, array, axes = trace.operands[k]
+    height, width = (array.shape[axes.index(letter)] for letter in "HW")
+    return [
+        ((i, j), (u, v), (r, c))
+        for (i, u), r in rows.items()
+        for (j, v), c in columns.items()
+        if not (0 <= r < height and 0 <= c < width)
+    ]
+
+
+def _moved(trace: "Trace", cell: Cell, row: int, column: int) -> Cell:
+    k, index = cell[0], list(cell[1])
+    axes = trace.operands[k].axes
+    index[axes.index("H")], index[axes.index("W")] = row, column
+    return k, tuple(index)

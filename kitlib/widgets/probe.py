@@ -1,0 +1,233 @@
+"""Find which input cells feed which output cells, by changing the former and watching the latter.
+
+Real values can hide a link (a zero weight, a cell that loses a maximum), so the probes also start
+from made-up ones, and push cells far in both directions.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kitlib.draw import largest
+from kitlib.widgets.call import Call
+from kitlib.widgets.window import Window, indices
+
+SELECTOR = re.compile(r"ind(ex|ices)|idx|ids|label|argmax|target")
+Arrays = list[np.ndarray]
+
+
+class Untraceable(Exception):
+    """The function works on the real inputs but cannot be probed; the message says why."""
+
+
+class Links(NamedTuple):
+    """For the cells of one input's window, in order."""
+
+    feeds: np.ndarray  # [input cells, output cells], boolean
+    groups: list[list[int]]  # cells that share no output, and so can be probed together
+
+
+class Probe:
+    """A function with two sets of inputs to start from: the real ones, and made-up positive ones.
+
+    `data` lists the inputs that hold quantities. The others, such as indices and masks, select:
+    they keep their real values.
+    """
+
+    def __init__(self, call: Call, real: Arrays, made_up: Arrays, data: list[int]) -> None:
+        self.call, self.real, self.made_up, self.data = call, real, made_up, data
+        self.random = np.random.default_rng(1)
+        self.result = self.run(made_up, check=False)
+
+    @classmethod
+    def of(cls, call: Call) -> "Probe":
+        """Probe in double precision if the function allows, and with integers as it needs them."""
+        given = [operand.array for operand in call.inputs]
+        data = [
+            k
+            for k, (name, array, _) in enumerate(call.inputs)
+            if array.dtype.kind != "b" and not (array.dtype.kind in "iu" and SELECTOR.search(name))
+        ]
+        floats = [k for k in data if given[k].dtype.kind not in "iu"]
+        attempts = [(data, True), (floats, True), (data, False), (floats, False)]
+        failure = Untraceable("it has no numbers to vary")
+        for chosen, wide in attempts:
+            if data and not chosen:
+                continue
+            random = np.random.default_rng(0)
+            real, made_up = list(given), list(given)
+            for k in chosen:
+                array, kind = given[k], given[k].dtype.kind
+                dtype = (complex if kind == "c" else float) if wide else array.dtype
+                shape = array.shape
+                values = (
+                    random.integers(1, 10, shape) if kind in "iu" else random.uniform(1, 2, shape)
+                )
+                real[k], made_up[k] = array.astype(dtype), np.array(values, dtype)
+            try:
+                return cls(call, real, made_up, chosen)
+            except Untraceable as error:
+                failure = error
+        raise failure
+
+    def run(self, arrays: Arrays, check: bool = True) -> Arrays:
+        try:
+            result = self.call.run(arrays)
+        except Exception as error:
+            raise Untraceable(
+                f"on other values it raised {type(error).__name__}: {error}"
+            ) from error
+        if check and [y.shape for y in result] != [y.shape for y in self.result]:
+            raise Untraceable("the shape of its result depends on the values")
+        return result
+
+    def vary(self, arrays: Arrays, k: int, where: Any, sign: int = 1) -> Arrays:
+        """Push some cells of input `k` well beyond the others, by amounts that will not cancel."""
+        array = arrays[k].copy()
+        push = self.random.uniform(20, 60, array[where].shape) * sign
+        array[where] += np.asarray(push).astype(array.dtype)
+        return [*arrays[:k], array, *arrays[k + 1 :]]
+
+    @cached_property
+    def signed(self) -> Arrays:
+        """Made-up inputs of both signs."""
+        arrays = list(self.made_up)
+        for k in self.data:
+            signs = self.random.integers(0, 2, arrays[k].shape) * 2 - 1
+            arrays[k] = np.array(arrays[k] * signs, arrays[k].dtype)
+        return arrays
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether the results move in a straight line as any one input does."""
+        if any(mask.any() for mask in self.differs(self.result, self.run(self.made_up))):
+            raise Untraceable("it gives different results for the same inputs")
+        try:
+            for k in self.data:
+                step = 4 * self.signed[k]
+                ends = [
+                    self.run([*self.made_up[:k], np.asarray(end), *self.made_up[k + 1 :]])
+                    for end in (self.made_up[k] + step, self.made_up[k] - step)
+                ]
+                for middle, up, down in zip(self.result, *ends, strict=True):
+                    if not np.isfinite([up, down]).all():
+                        return False
+                    error = np.abs(widen(up) + widen(down) - 2 * widen(middle))
+                    if not (error <= 4 * max(noise(up), noise(down))).all():
+                        return False
+        except Untraceable:
+            return False
+        return bool(self.data)
+
+    @cached_property
+    def trials(self) -> list[tuple[Arrays, Arrays, int]]:
+        """Starting points, their results, and which way to push."""
+        trials = [(self.made_up, self.result, 1)]
+        if not self.linear:
+            small = [  # where tanh and its kind have not flattened out
+                np.array(a / 16, a.dtype) if k in self.data else a
+                for k, a in enumerate(self.signed)
+            ]
+            trials.append((self.made_up, self.result, -1))
+            for arrays in (small, self.real):
+                try:
+                    trials.append((arrays, self.run(arrays), 1))
+                except Untraceable:  # values outside the function's domain: the others will do
+                    continue
+        return trials
+
+    def differs(self, before: Arrays, after: Arrays) -> Arrays:
+        masks = []
+        for a, b in zip(before, after, strict=True):
+            with np.errstate(all="ignore"):
+                same = (a == b) | (np.abs(widen(a) - widen(b)) <= noise(a)) | ((a != a) & (b != b))
+            masks.append(np.asarray(~same))
+        return masks
+
+    def changes(self, k: int, where: Any) -> Arrays:
+        """For each output, a mask of the cells that depend on `input[k][where]`."""
+        (arrays, result, sign), *others = self.trials
+        masks = self.differs(result, self.run(self.vary(arrays, k, where, sign)))
+        for arrays, result, sign in others:
+            try:
+                more = self.differs(result, self.run(self.vary(arrays, k, where, sign)))
+            except Untraceable:
+                continue
+            masks = [np.asarray(a | b) for a, b in zip(masks, more, strict=True)]
+        return masks
+
+    def links(self, k: int, window: Window, watched: Sequence[Window]) -> Links:
+        """What each cell in a window on input `k` feeds, among the watched output cells.
+
+        Whole rows, columns and planes are probed first. A cell can feed only what its row, its
+        column and its plane all feed, which shows which cells can share the final, exact probes.
+        """
+        cells = list(indices(window))
+        feeds = np.ones((len(cells), pick(self.result, watched).size), bool)
+        if k not in self.data:
+            for i, cell in enumerate(cells):
+                feeds[i] = self._selects(k, cell, watched)
+            return Links(feeds, [])
+        for axis, cut in enumerate(window):
+            for i in range(cut.start, cut.stop) if cut.stop - cut.start > 1 and cells else ():
+                slab = (*window[:axis], slice(i, i + 1), *window[axis + 1 :])
+                feeds[[cell[axis] == i for cell in cells]] &= pick(self.changes(k, slab), watched)
+        groups = _disjoint_groups(feeds)
+        for group in groups:
+            feeds[group] &= pick(self.changes(k, at(cells, group)), watched)
+        return Links(feeds, groups)
+
+    def _selects(self, k: int, cell: tuple[int, ...], watched: Sequence[Window]) -> np.ndarray:
+        """The outputs that change whichever other valid value an index or flag takes."""
+        value = self.real[k][cell].item()
+        others = [not value] if isinstance(value, bool) else [value + d for d in (1, -1, 2, -2)]
+        seen: Arrays = []
+        for other in others:
+            if len(seen) < 2 and other >= 0:
+                array = self.real[k].copy()
+                array[cell] = np.array(other).astype(array.dtype)
+                try:
+                    result = self.run([*self.made_up[:k], array, *self.made_up[k + 1 :]])
+                except Untraceable:  # out of range
+                    continue
+                seen.append(pick(self.differs(self.result, result), watched))
+        return np.all(seen, axis=0) if seen else np.array(False)
+
+
+def at(cells: Sequence[tuple[int, ...]], group: Sequence[int]) -> tuple:
+    """An index that reaches the chosen cells."""
+    return tuple(list(axis) for axis in zip(*(cells[i] for i in group), strict=True))
+
+
+def pick(arrays: Arrays, windows: Sequence[Window]) -> np.ndarray:
+    """The cells in the windows, as one vector."""
+    return np.concatenate([np.ravel(a[w]) for a, w in zip(arrays, windows, strict=True)])
+
+
+def widen(array: np.ndarray) -> np.ndarray:
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+
+
+def noise(array: np.ndarray) -> float:
+    """A difference this small is put down to rounding."""
+    if array.dtype.kind in "biu":
+        return 0.0
+    bytes_per_number = array.dtype.itemsize // (2 if array.dtype.kind == "c" else 1)
+    return {2: 4e-3, 4: 2e-6}.get(bytes_per_number, 1e-11) * largest(array)
+
+
+def _disjoint_groups(feeds: np.ndarray) -> list[list[int]]:
+    groups: list[list[int]] = []
+    taken: list[int] = []  # the outputs of each group, as the bits of an integer
+    for cell, row in enumerate(np.packbits(feeds, axis=1)):
+        if bits := int.from_bytes(row.tobytes()):
+            g = next((g for g, used in enumerate(taken) if not used & bits), len(groups))
+            if g == len(groups):
+                groups.append([])
+                taken.append(0)
+            groups[g].append(cell)
+            taken[g] |= bits
+    return groups

@@ -1,0 +1,155 @@
+"""Lay a trace out as plain data, with everything that the browser needs to answer the pointer."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kitlib.draw import Panel, largest, number
+from kitlib.draw.cells import strength
+from kitlib.widgets.linear import Term
+from kitlib.widgets.overview import overview
+from kitlib.widgets.trace import Trace
+from kitlib.widgets.window import Cell, indices
+
+SIDES = {"H": ("top", "bottom"), "W": ("left", "right")}
+
+
+class Scene:
+    """The cells on show, padding and cropping included, numbered in the order of memory."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.cells = [[(k, i) for i in indices(trace.drawn(k))] for k in range(len(trace.operands))]
+        self.ids = {cell: n for n, cell in enumerate(c for part in self.cells for c in part)}
+        self.values: dict[Cell, Any] = {}
+        self.ghosts: set[Cell] = set()
+        for cell in self.ids:
+            k, index = cell
+            array = trace.operands[k].array
+            if all(0 <= i < n for i, n in zip(index, array.shape, strict=True)):
+                self.values[cell] = array.item(index)
+            else:
+                self.ghosts.add(cell)
+        # Padding is a zero only where it stands in a sum; pooling just leaves it out.
+        weighted = any(len(term.cells) == 2 for terms in trace.sums.values() for term in terms)
+        for cell in sorted(self.ghosts):
+            if cell[0] < trace.count and weighted:
+                self.values[cell] = 0
+            elif cell[0] >= trace.count and not any(trace.wiring):
+                self.values[cell] = self.total(trace.sums.get(cell, []))
+
+    def total(self, terms: list[Term]) -> Any:
+        return sum(t.factor * math.prod(self.values[cell] for cell in t.cells) for t in terms)
+
+    def terms(self, cell: Cell) -> list[Term] | None:
+        """The sum that gives an output cell, in the order of its first factors in memory."""
+        if cell not in self.trace.sums or cell not in self.values:
+            return None
+        return sorted(self.trace.sums[cell], key=lambda term: (-len(term.cells), term.cells))
+
+    def rest(self, cell: Cell) -> str | None:
+        """What the cells outside the windows add to a sum."""
+        if cell not in self.trace.partial or cell not in self.trace.sums:
+            return None
+        return number(self.values[cell] - self.total(self.trace.sums[cell]))
+
+    def first_choice(self) -> Cell | None:
+        """The output cell to point at until the reader does."""
+        fed = (c for c, feeds in self.trace.feeds.items() if feeds and c not in self.ghosts)
+        return next(fed, None)
+
+    def panel(self, k: int, contents: list, **options: Any) -> Panel:
+        """Array `k` as it is drawn, with `contents` in its cells."""
+        name, array, axes = self.trace.operands[k]
+        window = self.trace.drawn(k)
+        sizes = [cut.stop - cut.start for cut in window]
+        masks = {key: np.reshape(mask, sizes) for key, mask in options.pop("masks", {}).items()}
+        return Panel(
+            name,
+            np.reshape(contents, sizes),
+            axes=axes,
+            side=max(sizes, default=1),
+            max_planes=max(1, math.prod(sizes)),
+            origin=[cut.start for cut in window],
+            shape=array.shape,
+            **masks,
+            **options,
+        )
+
+    def margin_note(self, k: int) -> str:
+        pairs = zip(self.trace.operands[k].axes, self.trace.margins[k], strict=False)
+        sides = [
+            f"{side} {n}"
+            for letter, margin in pairs
+            for side, n in zip(SIDES.get(letter, ()), margin, strict=False)
+            if n
+        ]
+        word = "padding" if k < self.trace.count else "cropped"
+        return f"{word}: {', '.join(sides)}" if sides else ""
+
+    def as_data(self) -> dict[str, Any]:
+        trace, first = self.trace, self.first_choice()
+        return {
+            "error": trace.error,
+            "note": trace.note,
+            "panels": [self._panel_data(k) for k in range(len(trace.operands))],
+            "cells": [data for k in range(len(trace.operands)) for data in self._cell_data(k)],
+            "links": [self._link_data(cell) for cell in trace.feeds],
+            "first": None if first is None else self.ids[first],
+        }
+
+    def _panel_data(self, k: int) -> dict[str, Any]:
+        name, array, axes = self.trace.operands[k]
+        planes = self.panel(k, [self.ids[cell] for cell in self.cells[k]]).planes()
+        return {
+            "name": name,
+            "output": k >= self.trace.count,
+            "shape": str(array.shape),
+            "size": array.size,
+            "axes": axes if "C" in axes else "",
+            "margins": self.margin_note(k),
+            "overview": overview(self.trace, k),
+            "planes": [
+                plane._asdict() | {"cells": [[int(c.value) for c in row] for row in plane.cells]}
+                for plane in planes
+            ],
+        }
+
+    def _cell_data(self, k: int) -> list[dict[str, Any]]:
+        array = self.trace.operands[k].array
+        scale = largest(np.asarray(array[self.trace.windows[k]]))
+        steps = [math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+        data = []
+        for cell in self.cells[k]:
+            value, ghost = self.values.get(cell), cell in self.ghosts
+            text = "" if value is None else number(value)
+            data.append(
+                {
+                    "panel": k,
+                    "index": list(cell[1]),
+                    "text": text,
+                    "short": text if len(text) <= 5 else number(value, 2 if abs(value) < 10 else 3),
+                    "tone": 0 if ghost else round(strength(value, scale), 2),
+                    "offset": None if ghost else sum(map(int.__mul__, cell[1], steps)),
+                }
+            )
+        return data
+
+    def _link_data(self, cell: Cell) -> dict[str, Any]:
+        terms, ids = self.terms(cell), self.ids
+        return {
+            "cell": ids[cell],
+            "feeds": sorted(ids[source] for source in self.trace.feeds[cell]),
+            "terms": None
+            if terms is None
+            else [[factor_text(t), *(ids[c] for c in t.cells)] for t in terms],
+            "partial": cell in self.trace.partial,
+            "rest": self.rest(cell),
+        }
+
+
+def factor_text(term: Term) -> str:
+    """A term's constant, or "" if it goes without saying."""
+    text = "1" if term.factor == 1 else number(term.factor).removesuffix("+0j")
+    return "" if text == "1" and term.cells else text

@@ -1,0 +1,189 @@
+"""Everything that is known about one call: its arrays, the windows on them, and what feeds what."""
+
+import traceback
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from kitlib.widgets.call import Call, Operand
+from kitlib.widgets.crop import Piece, crop, whole
+from kitlib.widgets.linear import Term, find_sums, total
+from kitlib.widgets.padding import add_padding
+from kitlib.widgets.probe import Arrays, Probe, Untraceable, noise, pick, widen
+from kitlib.widgets.window import (
+    Cell,
+    Window,
+    bounds,
+    everything,
+    indices,
+    input_windows,
+    output_window,
+    shifted,
+)
+
+
+class Evaluated:
+    """A call and its results or its error. Moving a window does not run it again."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.error = call, ""
+        self.outputs: list[Operand] = []
+        try:
+            self.outputs = call.outputs()
+        except Exception as error:
+            self.error = f"{type(error).__name__}: {error}"
+            code = getattr(call.function, "__code__", None)
+            own = code and not str(call.function.__module__).startswith("kitlib.")
+            for frame in traceback.extract_tb(error.__traceback__):
+                if (
+                    code
+                    and own
+                    and (frame.filename, frame.name) == (code.co_filename, code.co_name)
+                ):
+                    self.error += f"\nin {call.name}, line {frame.lineno}: {frame.line}"
+
+    @cached_property
+    def probe(self) -> Probe:
+        probe = Probe.of(self.call)
+        if [y.shape for y in probe.result] != [y.array.shape for y in self.outputs]:
+            raise Untraceable("the shape of its result depends on the values")
+        return probe
+
+
+class Trace:
+    """Arrays are numbered inputs first. A cell of padding or cropping has an index out of range.
+
+    feeds: for each output cell on show, the input cells on show that feed it.
+    sums: the same as a list of terms, if the function is linear.
+    partial: the output cells that are also fed by cells outside the windows.
+    margins: for each axis of each array, the padding or cropping before and after its window.
+    """
+
+    def __init__(self, evaluated: Evaluated, moved: Mapping[str, int]) -> None:
+        self.call, self.error, self.note = evaluated.call, evaluated.error, ""
+        self.operands = self.call.inputs + evaluated.outputs
+        self.count = len(self.call.inputs)
+        self.windows, self.sliders, self.wiring = input_windows(self.call.inputs, moved)
+        self.margins = [[(0, 0)] * operand.array.ndim for operand in self.operands]
+        self.feeds: dict[Cell, set[Cell]] = {}
+        self.sums: dict[Cell, list[Term]] = {}
+        self.partial: set[Cell] = set()
+        self._moved, self._input_sliders = moved, dict(self.sliders)
+        if self.error:
+            return
+        try:
+            probe = evaluated.probe
+            piece = crop(probe, self.operands, self.windows)
+            if not (piece and self._stands_in(piece, probe)):
+                piece = whole(probe, self.operands)
+                self._place_outputs(piece)
+            self._link(piece)
+            add_padding(self)
+        except Untraceable as reason:
+            self.note = f"What feeds what cannot be traced in {self.call.name}: {reason}"
+            self.feeds, self.sums, self.partial = {}, {}, set()
+            self._fit_outputs([everything(y.array.shape) for y in evaluated.outputs])
+
+    def span(self, k: int, letter: str) -> range:
+        cut = self.windows[k][self.operands[k].axes.index(letter)]
+        return range(cut.start, cut.stop)
+
+    def drawn(self, k: int) -> Window:
+        """The window on array `k` with its margins."""
+        pairs = zip(self.windows[k], self.margins[k], strict=True)
+        return tuple(slice(cut.start - a, cut.stop + b) for cut, (a, b) in pairs)
+
+    def shows(self, cell: Cell) -> bool:
+        k, index = cell
+        parts = zip(index, self.windows[k], self.margins[k], strict=True)
+        return all(cut.start - a <= i < cut.stop + b for i, cut, (a, b) in parts)
+
+    def _local(self, piece: Piece) -> list[Window]:
+        pairs = zip(self.windows, piece.origins, strict=False)
+        return [shifted(window, [-i for i in origin]) for window, origin in pairs]
+
+    def _stands_in(self, piece: Piece, probe: Probe) -> bool:
+        """Place the outputs by the piece, and say if it gives there just what the whole gives."""
+        if not self._place_outputs(piece):
+            return False
+        want = pick(probe.result, self.windows[self.count :])
+        got = pick(piece.probe.result, self._local(piece)[self.count :])
+        return got.shape == want.shape and bool(
+            (np.abs(widen(got) - widen(want)) <= noise(want)).all()
+        )
+
+    def _place_outputs(self, piece: Piece) -> bool:
+        """Show the outputs that the input windows feed, by preference alone; say if any are."""
+        probe, inside = piece.probe, []
+        self._hidden: Arrays = [np.zeros(y.shape, bool) for y in probe.result]
+        for k, window in enumerate(self._local(piece)[: self.count]):
+            if self.wiring[k] and k in probe.data:
+                rest = np.ones(probe.real[k].shape, bool)
+                rest[window] = False
+                inside.append(probe.changes(k, window))
+                for mask, more in zip(self._hidden, probe.changes(k, rest), strict=True):
+                    mask |= more
+        boxes, found = [], True
+        for n, hidden in enumerate(self._hidden):
+            box = everything(hidden.shape)
+            if inside:
+                fed = [masks[n] for masks in inside]
+                options = [
+                    np.all(fed, 0) & ~hidden,
+                    np.any(fed, 0) & ~hidden,
+                    np.all(fed, 0),
+                    np.any(fed, 0),
+                ]
+                box = next((bounds(mask) for mask in options if mask.any()), box)
+                found = found and bool(options[-1].any())
+            boxes.append(shifted(box, piece.origins[self.count + n]))
+        self._fit_outputs(boxes)
+        return found
+
+    def _fit_outputs(self, boxes: list[Window]) -> None:
+        self.windows, self.sliders = self.windows[: self.count], dict(self._input_sliders)
+        _, first, first_axes = self.operands[0]
+        for output, box in zip(self.operands[self.count :], boxes, strict=True):
+            near = {
+                letter: cut.start * output.array.shape[output.axes.index(letter)] // max(size, 1)
+                for letter, cut, size in zip(first_axes, self.windows[0], first.shape, strict=False)
+                if letter in output.axes
+            }
+            window, sliders = output_window(output, box, self._moved, near)
+            self.windows.append(window)
+            self.sliders |= sliders
+
+    def _link(self, piece: Piece) -> None:
+        probe, local = piece.probe, self._local(piece)
+        inputs, watched = local[: self.count], local[self.count :]
+        cells = [[(k, index) for index in indices(w)] for k, w in enumerate(self.windows)]
+        outputs = [cell for part in cells[self.count :] for cell in part]
+        links = [probe.links(k, window, watched) for k, window in enumerate(inputs)]
+        self.feeds = {cell: set() for cell in outputs}
+        for k, link in enumerate(links):
+            for i, o in np.argwhere(link.feeds).tolist():
+                self.feeds[outputs[o]].add(cells[k][i])
+        self.partial = {outputs[o] for o in np.flatnonzero(pick(self._hidden, watched))}
+        sums = find_sums(probe, inputs, watched, links) if probe.linear else None
+        if sums is not None:
+            in_whole = {
+                (k, index): cell
+                for k, window in enumerate(inputs)
+                for index, cell in zip(indices(window), cells[k], strict=True)
+            }
+            for cell, terms in zip(outputs, sums, strict=True):
+                self.sums[cell] = [Term(f, tuple(in_whole[c] for c in cs)) for f, cs in terms]
+            self._drop_false_sums()
+
+    def _drop_false_sums(self) -> None:
+        """Keep no sum that the real values contradict, as they do when an integer overflows."""
+        arrays = [operand.array for operand in self.operands]
+        for cell, terms in list(self.sums.items()):
+            y = arrays[cell[0]]
+            parts = [total([term], arrays) for term in terms]
+            slack = (0.02 if y.dtype.itemsize <= 2 and y.dtype.kind not in "iu" else 1e-4) * sum(
+                map(abs, parts)
+            )
+            if cell not in self.partial and abs(sum(parts) - y.item(cell[1])) > slack + 1e-9:
+                del self.sums[cell]

@@ -1,0 +1,145 @@
+"""The widget: its controls, its errors and what stands in for it."""
+
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kitlib as kl
+from kitlib.widgets import explorer as explorer_module
+from tests.widgets.loops import loop_conv, loop_max_pool
+
+X = np.arange(60, dtype=np.float32).reshape(1, 5, 6, 2) % 7
+W = np.arange(36, dtype=np.float32).reshape(3, 3, 2, 2) % 3 - 1
+
+CALLS = {
+    "conv2d": (kl.conv2d, X, W, [1, 2, 1, 1], ((0, 0), (1, 0), (0, 2), (0, 0))),
+    "transpose": (kl.conv2d_transpose, X, W),
+    "backprop_input": (kl.conv2d_backprop_input, (1, 5, 6, 2), W, X, 1, "SAME"),
+    "backprop_filter": (kl.conv2d_backprop_filter, X, W.shape, X, 1, "SAME"),
+    "bias_add": (kl.bias_add, X, [1.0, -1.0]),
+    "stack": (kl.stack, [X[0, 0], X[0, 1]]),
+    "unstack": (kl.unstack, X[0]),
+    "layout": (kl.nhwc_to_nchw, X),
+    "loop": (loop_conv, X[0, :, :, 0], W[:, :, 0, 0]),
+    "pool": (loop_max_pool, X[0, :, :, 0]),
+    "large": (kl.conv2d, np.tile(X, (1, 8, 8, 1)), W[..., :1]),
+    "empty": (kl.conv2d, X[:0], W),
+    "scalar": (np.multiply, np.array(2.0), X[0, 0]),
+    "complex": (np.multiply, X[0, 0] + 1j, X[0, 1] - 2j),
+    "boolean": (np.logical_and, X[0, 0] > 2, X[0, 1] > 2),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_control_through_its_range(name):
+    function, *arguments = CALLS[name]
+    explorer = kl.explore(function, *arguments)
+    assert explorer._scene["error"] == explorer._scene["note"] == ""
+    assert "image/png" in explorer._repr_mimebundle_()[0]
+    for control, values in explorer._controls().items():
+        explorer._settings = {}
+        for value in values if len(values) < 8 else [values[0], values[3], values[-1]]:
+            explorer._move(control, value)
+            scene = json.loads(json.dumps(explorer._scene, allow_nan=False))
+            shown = next(c for c in scene["controls"] if c["name"] == control)
+            assert values[shown["value"]] == value
+            assert bool(scene["error"]) != any(panel["output"] for panel in scene["panels"])
+            assert scene["note"] == ""
+
+
+def test_a_control_reaches_the_op():
+    explorer = kl.explore(kl.conv2d, X, W)
+    explorer._move("strides", 2)
+    explorer._move("padding", "SAME")
+    np.testing.assert_array_equal(
+        explorer._view.trace.operands[2].array, kl.conv2d(X, W, 2, "SAME")
+    )
+    assert explorer._scene["panels"][0]["margins"] == "padding: top 1, bottom 1, right 1"
+
+
+@pytest.mark.parametrize("name", ["conv2d", "transpose", "backprop_input", "backprop_filter"])
+def test_the_layout_changes_memory_and_leaves_the_grids(name):
+    def grids(scene):
+        return [
+            [[scene["cells"][i]["text"] for i in row] for row in plane["cells"]]
+            for panel in scene["panels"]
+            for plane in panel["planes"]
+        ]
+
+    explorer = kl.explore(*CALLS[name])
+    before = explorer._scene
+    explorer._move("data_format", "NCHW")
+    after = explorer._scene
+    assert grids(after) == grids(before)
+    k = int(name == "backprop_input")
+    stored = {c["offset"]: float(c["text"]) for c in after["cells"] if c["panel"] == k}
+    assert [stored[i] for i in range(X.size)] == X.transpose(0, 3, 1, 2).ravel().tolist()
+
+
+def test_an_impossible_setting_shows_the_ops_error_and_recovers():
+    explorer = kl.explore(kl.conv2d, X, W)
+    with pytest.raises(ValueError, match="conv2d") as raised:
+        kl.conv2d(X, W, dilations=3)
+    explorer._move("dilations", 3)
+    assert explorer._scene["error"] == f"ValueError: {raised.value}"
+    explorer._move("padding", "SAME")
+    assert explorer._scene["error"] == ""
+
+
+def test_a_learners_error_names_their_line():
+    def mine(x):
+        return x[99]
+
+    assert re.search(r"(?s)IndexError.*in mine.*x\[99\]", kl.explore(mine, X)._scene["error"])
+    assert "returned None" in kl.explore(lambda x: None, X)._scene["error"]
+
+
+def test_a_fault_in_the_callback_is_shown_and_raised(monkeypatch):
+    explorer = kl.explore(kl.conv2d, X, W)
+    monkeypatch.setattr(explorer_module, "Scene", lambda trace: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        explorer._move("strides", 2)
+    assert "ZeroDivisionError" in explorer._scene["fault"]
+
+
+def test_misuse_is_refused_at_once():
+    with pytest.raises(TypeError, match=r"'stride'.*conv2d\(x, filters, strides"):
+        kl.explore(kl.conv2d, X, W, stride=2)
+    with pytest.raises(TypeError, match="without calling the op"):
+        kl.explore(kl.conv2d(X, W))
+    with pytest.raises(TypeError, match="no arrays"):
+        kl.explore(abs, 3)
+    with pytest.raises(ValueError, match="conv3"):
+        kl.explore("conv3", X, W)
+
+
+def test_the_stand_ins_hold_the_values_and_a_picture():
+    data, _ = kl.explore(lambda x, f: f(x), np.array([1.0, 2.0]), np.sqrt)._repr_mimebundle_()
+    assert data["text/plain"].splitlines() == [
+        "f(x, f=…)",
+        "x (2,)",
+        "y (2,)",
+        "   0     1",
+        " | 1  1.41",
+    ]
+    assert Image.open(io.BytesIO(base64.b64decode(data["image/png"]))).width > 100
+    assert "application/vnd.jupyter.widget-view+json" in data
+
+
+def test_the_digest_ignores_noise_and_notices_a_shift():
+    def digest(x):
+        return repr(kl.explore(np.copy, x))
+
+    x = np.random.default_rng(0).random((40, 50))
+    assert digest(x) == digest(x * (1 + 1e-7))
+    assert digest(x) != digest(np.roll(x, 1))
+
+
+def test_the_page_loads_nothing():
+    explorer = kl.explore(kl.conv2d, X, W)
+    assert not re.search(r"https?:|import\b|url\(|innerHTML", explorer._esm + explorer._css)
