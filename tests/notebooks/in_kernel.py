@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from functools import partial
 from unittest import mock
 
 MAX_SETTINGS = 12
@@ -60,7 +61,25 @@ def settings(widget):
     return "value", []
 
 
-def errors_from_setting(widget, trait, value):
+def controls(widget):
+    """Each control of a widget: its name, its values, how to set one, and how to put it back."""
+    from kitlib.widgets.explorer import Explorer
+
+    if isinstance(widget, Explorer):  # it draws its own controls in the browser
+        put_back = partial(setattr, widget, "_settings", widget._settings)
+        for name, values in widget._controls().items():
+            label = f"The explorer of {widget._call.name} raised at {name}"
+            some = [values[i] for i in spread(len(values))]
+            yield label, some, partial(widget._move, name), put_back
+        return
+    trait, values = settings(widget)
+    if values:
+        label = f"{type(widget).__name__} {getattr(widget, 'description', '')!r} raised at {trait}"
+        move = partial(setattr, widget, trait)
+        yield label, values, move, partial(move, getattr(widget, trait))
+
+
+def errors_from(action, *arguments):
     """Tracebacks from the callbacks, including those that ipywidgets only shows and drops."""
     from IPython import get_ipython
 
@@ -71,7 +90,7 @@ def errors_from_setting(widget, trait, value):
 
     with mock.patch.object(get_ipython(), "showtraceback", keep):
         try:
-            setattr(widget, trait, value)
+            action(*arguments)
         except Exception:
             keep()
     return errors
@@ -82,15 +101,11 @@ def move_controls():
 
     faults = []
     for widget in list(_instances.values()):
-        trait, values = settings(widget)
-        if not values or widget.comm is None:  # no control, or one closed by another's callback
+        if widget.comm is None:  # closed by another's callback
             continue
-        failed = [
-            f"{type(widget).__name__} {getattr(widget, 'description', '')!r} "
-            f"raised at {trait}={value!r}:\n{error}"
-            for value in [*values, getattr(widget, trait)]
-            for error in errors_from_setting(widget, trait, value)
-        ]
-        faults += failed[:1]
+        for label, values, move, put_back in controls(widget):
+            failed = [f"{label}={v!r}:\n{error}" for v in values for error in errors_from(move, v)]
+            failed += [f"{label}, when put back:\n{error}" for error in errors_from(put_back)]
+            faults += failed[:1]
     if faults:
         raise LessonFault("\n".join(faults))

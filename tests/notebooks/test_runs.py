@@ -65,6 +65,8 @@ def test_callback_errors_fail_even_when_ipywidgets_swallows_them(copy):
         "menu.observe(Output().capture()(lambda c: 'ab'.index(c.new)), 'value')",
         "a, b = IntSlider(max=2, description='sound'), IntSlider(max=2, description='sound')\n"
         "interactive_output(lambda a, b: [0][a * b], dict(a=a, b=b))",  # if each is put back
+        ONES + "explorer = kl.explore(kl.conv2d, x, x)\n"
+        "explorer.observe(lambda c: 1 / (c.new.get('strides') != 2), '_settings')",
     )
     report, failed = copy.nbval("notebooks", "-k", "not stand-in")
     assert failed == {"a.ipynb::controls"}, report
@@ -72,6 +74,7 @@ def test_callback_errors_fail_even_when_ipywidgets_swallows_them(copy):
     assert "ZeroDivisionError" in report
     assert "Checkbox 'plain' raised at value=True" in report
     assert "Dropdown 'captured' raised at index=2" in report
+    assert "The explorer of conv2d raised at strides=3" in report
     assert "'sound'" not in report
 
 
