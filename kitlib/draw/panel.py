@@ -44,13 +44,14 @@ def extents(shape: Sequence[int], axes: str, side: int, planes: int) -> list[int
     return fits
 
 
-def plane_label(axes: str, rank: int, fixed: dict[int, int]) -> str:
+def plane_label(axes: str, shape: Sequence[int], fixed: dict[int, int]) -> str:
     """Name the plane on which each axis in `fixed` has the given index."""
-    if not fixed:
+    if all(shape[axis] == 1 for axis in fixed):
         return ""
     if all(axes[axis : axis + 1] in AXIS_WORDS for axis in fixed):
-        return ", ".join(f"{AXIS_WORDS[axes[axis]]} {i}" for axis, i in fixed.items())
-    return "[" + ", ".join(str(fixed.get(axis, ":")) for axis in range(rank)) + "]"
+        varying = [(axis, i) for axis, i in fixed.items() if shape[axis] > 1]
+        return ", ".join(f"{AXIS_WORDS[axes[axis]]} {i}" for axis, i in varying)
+    return "[" + ", ".join(str(fixed.get(axis, ":")) for axis in range(len(shape))) + "]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +143,9 @@ class Panel:
         for indices in itertools.product(*(spans[axis] for axis in others)):
             fixed = dict(zip(others, indices, strict=True))
             cells = [[self._cell(fixed | {down: r, across: c}) for c in columns] for r in rows]
-            label = plane_label(self.axes, rank, {a: i + origin[a] for a, i in fixed.items()})
-            single = all((self.shape or self.array.shape)[axis] == 1 for axis in others)
-            yield Plane("" if single else label, row_labels, column_labels, cells)
+            in_whole = {axis: i + origin[axis] for axis, i in fixed.items()}
+            label = plane_label(self.axes, self.shape or self.array.shape, in_whole)
+            yield Plane(label, row_labels, column_labels, cells)
 
     def _cell(self, position: dict[int, int]) -> Cell:
         index = tuple(position[axis] for axis in range(self.array.ndim))

@@ -50,8 +50,9 @@ class Call:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """Every argument, given or not."""
-        return self.arguments | {k: v for k, v in self.defaults.items() if k not in self.arguments}
+        """Every argument, given or not, in the order of the signature."""
+        required = {k: v for k, v in self.arguments.items() if k not in self.defaults}
+        return required | self.defaults | self.arguments
 
     @cached_property
     def attributes(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 // kernel. Only the controls call back to Python. Text always goes in as text, never as markup.
 
 const MOST_LISTED = 36; // cells named in the readout
+const MOST_ROOMY = 240; // cells drawn at full size
 const MOST_NUMBERED = 64; // cells in a strip of memory that still has room for their values
 const PLANE_COLOURS = ["#cc79a7", "#009e73", "#7f6bd6", "#b8a400", "#56b4e9", "#d55e00"];
 
@@ -22,6 +23,7 @@ function tile(className, cell, text) {
 }
 
 const minus = (text) => text.replace(/^-/, "−");
+const termWith = (terms, id) => terms?.find((term) => term.includes(id, 1)) ?? [];
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 // Controls ---------------------------------------------------------------------------------------
@@ -60,6 +62,24 @@ function slider(control, move) {
   return { parts: [make("div", "kl-slider", input, shown)], update };
 }
 
+/** Move a control by an arrow key, which JupyterLab does not leave to the browser. */
+function nudge(event) {
+  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  event.stopPropagation();
+  const input = event.target;
+  if (input.type === "range") {
+    input.stepUp(step);
+    input.dispatchEvent(new Event("input"));
+  } else {
+    const all = [...input.closest(".kl-options").querySelectorAll("input")];
+    const next = all.at((all.indexOf(input) + step) % all.length);
+    next.focus();
+    next.click();
+  }
+}
+
 /** Controls outlive scenes, so that a drag or the keyboard focus survives the redraw. */
 function updateControls(bar, known, controls, move) {
   for (const [name, { node }] of known) {
@@ -82,7 +102,8 @@ function updateControls(bar, known, controls, move) {
 function overview({ picture, size, window, sliders }, name, move) {
   const frame = make("div", "kl-frame");
   const image = Object.assign(make("img"), { src: picture, alt: `all of ${name}` });
-  const node = make("div", "kl-overview", image, frame);
+  const node = make("div", "kl-overview", image, frame, make("b", "", name));
+  node.dataset.picture = name;
   const percent = (axis, cells) => `${(100 * cells) / size[axis]}%`;
   const spans = window.map(([start, stop]) => stop - start);
   const [top, left] = window.map(([start, stop], axis) => percent(axis, (start + stop) / 2));
@@ -105,7 +126,7 @@ function overview({ picture, size, window, sliders }, name, move) {
 // One scene --------------------------------------------------------------------------------------
 
 class View {
-  constructor(scene, move) {
+  constructor(scene) {
     this.scene = scene;
     this.nodes = scene.cells.map(() => []); // each cell's boxes: in its grid and in memory
     this.places = []; // each cell's [panel, plane, row, column]
@@ -115,7 +136,7 @@ class View {
     this.lit = [];
     this.current = null;
 
-    const panels = scene.panels.map((panel, p) => this.panel(panel, p, move));
+    const panels = scene.panels.map((panel, p) => this.panel(panel, p));
     const side = (output) => panels.filter((_, p) => scene.panels[p].output === output);
     const outputs = scene.error ? [alertBox(scene.error)] : side(true);
     const result = make("div", "kl-result", make("div", "kl-arrow", "→"), ...outputs);
@@ -130,23 +151,21 @@ class View {
     return node;
   }
 
-  panel(panel, p, move) {
+  panel(panel, p) {
     const cells = this.scene.cells.filter((cell) => cell.panel === p);
     const planes = make("div", "kl-planes", ...panel.planes.map((_, n) => this.plane(p, n)));
     planes.style.setProperty("--digits", Math.max(1, ...cells.map((cell) => cell.short.length)));
-    if (cells.length > 150) planes.classList.add("kl-dense");
     if (!cells.length) planes.append(make("span", "kl-muted", "empty"));
     planes.tabIndex = 0;
     planes.dataset.panel = p;
     planes.setAttribute("role", "application");
     planes.setAttribute("aria-label", `${panel.name}: the arrow keys move between cells`);
     const shape = make("span", "kl-muted", ` ${panel.shape} ${panel.axes}`);
-    const picture = panel.overview && overview(panel.overview, panel.name, move);
     const node = make(
       "div",
       "kl-panel",
       make("div", "kl-title", make("b", "", panel.name), shape),
-      make("div", "kl-body", picture, planes),
+      planes,
       panel.margins && make("div", "kl-margins", make("span", "kl-key kl-ghost"), panel.margins),
     );
     node.dataset.name = panel.name;
@@ -220,7 +239,8 @@ class View {
     const link = this.sources.get(id);
     const linked = link ? link.feeds : this.targets[id].map((target) => target.cell);
     this.current = id;
-    this.lit = [id, ...linked].flatMap((other) => this.nodes[other]);
+    const partners = this.targets[id].flatMap(({ terms }) => termWith(terms, id).slice(1));
+    this.lit = [id, ...linked, ...partners].flatMap((other) => this.nodes[other]);
     for (const node of this.lit) node.classList.add("kl-lit");
     for (const node of this.nodes[id]) node.classList.add("kl-current");
     return [this.summary(id, link, linked.length), link ? this.origin(link) : this.destiny(id)];
@@ -243,7 +263,8 @@ class View {
     const { output } = this.scene.panels[panel];
     const windowed = this.scene.controls.some((control) => !control.options);
     let words = `feeds ${plural(count, "cell")}${windowed ? " on show" : ""}`;
-    if (output) words = link?.terms ? `is the sum of ${plural(link.terms.length, "term")}` : `is fed by ${plural(count, "cell")}`;
+    if (output) words = `is fed by ${plural(count, "cell")}`;
+    if (link?.terms?.length > 1) words = `is the sum of ${link.terms.length} terms`;
     if (link?.partial) words += " on show, and others outside the window";
     if (!this.scene.links.length) words = "";
     let place = `offset ${offset} in memory`;
@@ -271,7 +292,7 @@ class View {
 
   destiny(id) {
     return this.list(this.targets[id], ({ cell, terms }) => {
-      const [factor, ...ids] = terms?.find((term) => term.includes(id, 1)) ?? [];
+      const [factor, ...ids] = termWith(terms, id);
       if (!ids.length) return [this.name(cell), this.chip(cell)];
       return [`${this.name(cell)} gets`, ...this.product(factor, ids)];
     });
@@ -302,7 +323,9 @@ function render({ model, el }) {
   const key = make("span", "kl-legend", "negative", make("span", "kl-scale", "0"), "positive");
   const hint = make("span", "", "Point at a cell, or Tab to a grid and use the arrow keys.");
   const footer = make("div", "kl-footer", hint, key);
-  const root = make("div", "kl-explorer", heading, bar, stage, readout, memory, footer);
+  const pictures = make("div", "kl-pictures");
+  const top = make("div", "kl-top", make("div", "", heading, bar), pictures);
+  const root = make("div", "kl-explorer", top, stage, readout, memory, footer);
   memory.open = true;
   readout.setAttribute("aria-live", "polite");
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys for itself
@@ -335,8 +358,11 @@ function render({ model, el }) {
   }
 
   function draw() {
-    const scene = model.get("_scene");
-    view = new View(scene, move);
+    const scene = JSON.parse(model.get("_json"));
+    view = new View(scene);
+    const large = scene.panels.filter((panel) => panel.overview);
+    pictures.replaceChildren(...large.map((panel) => overview(panel.overview, panel.name, move)));
+    root.classList.toggle("kl-dense", scene.cells.length > MOST_ROOMY);
     heading.textContent = scene.heading;
     const notices = [scene.fault && `The explorer failed:\n${scene.fault}`, scene.note];
     stage.replaceChildren(...notices.filter(Boolean).map(alertBox), view.grids);
@@ -366,9 +392,11 @@ function render({ model, el }) {
     point(id);
   });
 
-  model.on("change:_scene", draw);
+  bar.addEventListener("keydown", nudge);
+
+  model.on("change:_json", draw);
   draw();
-  return () => model.off("change:_scene", draw);
+  return () => model.off("change:_json", draw);
 }
 
 export default { render };

@@ -1,6 +1,7 @@
 """The explorer widget: it keeps the settings, and sends a new scene when they change."""
 
 import base64
+import json
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -58,12 +59,13 @@ class Explorer(anywidget.AnyWidget):
 
     # The position of each control that has been moved: an option's number, or a window's start.
     _settings = traitlets.Dict().tag(sync=True)
-    _scene = traitlets.Dict().tag(sync=True)
+    _json = traitlets.Unicode().tag(sync=True)  # the scene; both ends pass text on much faster
 
     def __init__(self, call: Call) -> None:
         self._call, self._choices = call, choices(call)
         self._evaluated: tuple[dict[str, Any], Evaluated] | None = None
-        super().__init__(_scene=self._build({}))
+        self._scene = self._build({})
+        super().__init__(_json=json.dumps(self._scene))
 
     def _controls(self) -> dict[str, list[Any]]:
         """Each control now on show, with every value that it can take."""
@@ -84,6 +86,8 @@ class Explorer(anywidget.AnyWidget):
                 "settings": self._settings,
             }
             raise
+        finally:
+            self._json = json.dumps(self._scene)
 
     def _build(self, settings: dict[str, int]) -> dict[str, Any]:
         changes = {k: options[settings[k]] for k, options in self._choices.items() if k in settings}
@@ -104,7 +108,7 @@ class Explorer(anywidget.AnyWidget):
         return still.text(self._view.trace)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
-        live = super()._repr_mimebundle_(**kwargs) or {}
+        live: Any = super()._repr_mimebundle_(**kwargs) or {}
         data, metadata = live if isinstance(live, tuple) else (live, {})
         picture = base64.b64encode(still.picture(self._view)).decode()
         return data | {"text/plain": repr(self), "image/png": picture}, metadata

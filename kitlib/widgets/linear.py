@@ -5,8 +5,7 @@ averages and plain data movement. A sum is shown only after it has reproduced th
 """
 
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,78 +13,100 @@ import numpy as np
 from kitlib.widgets.probe import Arrays, Links, Probe, at, noise, pick, widen
 from kitlib.widgets.window import Cell, Window, indices
 
+Parts = dict[int, tuple[Any, Any]]  # by input: where to put which values
+
 
 class Term(NamedTuple):
     factor: Any
     cells: tuple[Cell, ...]
 
+    def value(self, arrays: Arrays) -> Any:
+        product = self.factor
+        for k, index in self.cells:
+            product *= arrays[k].item(index)
+        return product
 
-def total(terms: Sequence[Term], arrays: Arrays) -> Any:
-    return sum(t.factor * math.prod(arrays[k].item(i) for k, i in t.cells) for t in terms)
 
+class Expansion:
+    """The watched outputs as sums over the input windows. `links(k)` probes input `k`."""
 
-def find_sums(
-    probe: Probe, windows: Sequence[Window], watched: Sequence[Window], links: Sequence[Links]
-) -> list[list[Term]] | None:
-    """The terms on show of each watched output, or None if no such sums fit the function."""
-    cells = [list(indices(window)) for window in windows]
-    zeros = [np.zeros_like(a) if k in probe.data else a for k, a in enumerate(probe.made_up)]
+    def __init__(
+        self,
+        probe: Probe,
+        windows: Sequence[Window],
+        watched: Sequence[Window],
+        links: Callable[[int], Links],
+    ) -> None:
+        self.probe, self.windows, self.watched, self.links = probe, windows, watched, links
+        self.cells = [list(indices(window)) for window in windows]
+        self.zeros = [np.zeros_like(a) if k in probe.data else a for k, a in enumerate(probe.real)]
+        self.tiny = max(map(noise, probe.result))
+        self.constant = self.run({})
+        self.alone = {k: self.run(self.shown(probe.made_up, k)) - self.constant for k in probe.data}
+        self.single = [k for k in probe.data if (np.abs(self.alone[k]) > self.tiny).any()]
 
-    def run(parts: dict[int, tuple[Any, Any]]) -> np.ndarray:
-        """The watched outputs when the inputs are zero but for {input: (where, values)}."""
-        arrays = list(zeros)
+    def sums(self) -> list[list[Term]] | None:
+        """The terms of each watched output, or None if no such sums fit the function."""
+        signed = self.probe.signed
+        expected = self.run(self.shown(signed, *self.probe.data))
+        pairs = [pair for pair in itertools.combinations(self.probe.data, 2) if self.meet(*pair)]
+        singles = list(self.singles())
+        # Products seldom have a constant, and assuming none halves the work.
+        for scaled in (False, True) if pairs else (False,):
+            sums: list[list[Term]] = [[] for _ in expected]
+            for o, term in itertools.chain(*(self.products(*p, scaled) for p in pairs), singles):
+                sums[o].append(term)
+            found = [sum(term.value(signed) for term in terms) for terms in sums]
+            if (np.abs(found - expected) <= 8 * self.tiny).all():
+                return sums
+        return None
+
+    def run(self, parts: Parts) -> np.ndarray:
+        """The watched outputs when the inputs are zero but for `parts`."""
+        arrays = list(self.zeros)
         for k, (where, values) in parts.items():
-            arrays[k] = zeros[k].copy()
+            arrays[k] = arrays[k].copy()
             arrays[k][where] = values
-        return widen(pick(probe.run(arrays), watched))
+        return widen(pick(self.probe.run(arrays), self.watched))
 
-    def shown(k: int, arrays: Arrays = probe.made_up) -> dict[int, tuple[Any, Any]]:
-        return {k: (windows[k], arrays[k][windows[k]])}
+    def shown(self, arrays: Arrays, *inputs: int) -> Parts:
+        return {k: (self.windows[k], arrays[k][self.windows[k]]) for k in inputs}
 
-    def members(k: int, group: list[int], factors: np.ndarray) -> list[tuple[int, Cell]]:
-        """Each output with a term from this group, and the one member that feeds it."""
-        rows, outputs = np.nonzero(links[k].feeds[group] & (np.abs(factors) > tiny))
-        return [
-            (o, (k, cells[k][group[r]]))
-            for r, o in zip(rows.tolist(), outputs.tolist(), strict=True)
-        ]
+    def meet(self, a: int, b: int) -> bool:
+        """Whether two inputs multiply each other."""
+        together = self.run(self.shown(self.probe.made_up, a, b)) - self.constant
+        return bool((np.abs(together - self.alone[a] - self.alone[b]) > self.tiny).any())
 
-    tiny = max(map(noise, probe.result))
-    constant = run({})
-    sums: list[list[Term]] = [[] for _ in constant]
-    alone = {k: run(shown(k)) - constant for k in probe.data}
-    single = [k for k in probe.data if (np.abs(alone[k]) > tiny).any()]
+    def members(self, k: int, group: list[int], effect: np.ndarray) -> Iterator[tuple[int, Cell]]:
+        """Each output that a group had an effect on, and the one member that feeds it."""
+        hits = self.links(k).feeds[group] & (np.abs(effect) > self.tiny)
+        return ((o, (k, self.cells[k][group[row]])) for row, o in np.argwhere(hits).tolist())
 
-    for a, b in itertools.combinations(probe.data, 2):
-        if (np.abs(run(shown(a) | shown(b)) - alone[a] - alone[b] - constant) <= tiny).all():
-            continue
-        if len(links[a].groups) < len(links[b].groups):
+    def singles(self) -> Iterator[tuple[int, Term]]:
+        for k in self.single:
+            for group in self.links(k).groups:
+                factors = self.run({k: (at(self.cells[k], group), 1)}) - self.constant
+                for o, cell in self.members(k, group, factors):
+                    yield o, Term(factors.item(o), (cell,))
+        for o in np.flatnonzero(np.abs(self.constant) > self.tiny).tolist():
+            yield o, Term(self.constant.item(o), ())
+
+    def products(self, a: int, b: int, scaled: bool) -> Iterator[tuple[int, Term]]:
+        """With ones in a group of `b` and serial numbers in `a`, each output names its partner."""
+        if len(self.cells[a]) < len(self.cells[b]):
             a, b = b, a
-        # With ones in a group of b and serial numbers in a, each output spells out its partner.
-        serials = np.arange(1, len(cells[a]) + 1).reshape(zeros[a][windows[a]].shape)
-        ones, numbered = {a: (windows[a], 1)}, {a: (windows[a], serials)}
-        ones_alone, numbered_alone = run(ones) - constant, run(numbered) - constant
-        for group in links[b].groups:
-            chosen = {b: (at(cells[b], group), 1)}
-            base = run(chosen) if b in single else constant
-            factors = run(ones | chosen) - ones_alone - base
-            spelt = run(numbered | chosen) - numbered_alone - base
-            for o, cell in members(b, group, factors):
-                serial = round((spelt[o] / factors[o]).real)
-                if not 1 <= serial <= len(cells[a]):
-                    return None
-                sums[o].append(
-                    Term(factors[o].item(), tuple(sorted([(a, cells[a][serial - 1]), cell])))
-                )
-
-    for k in single:
-        for group in links[k].groups:
-            factors = run({k: (at(cells[k], group), 1)}) - constant
-            for o, cell in members(k, group, factors):
-                sums[o].append(Term(factors[o].item(), (cell,)))
-    for o in np.flatnonzero(np.abs(constant) > tiny):
-        sums[o].append(Term(constant[o].item(), ()))
-
-    expected = run({k: shown(k, probe.signed)[k] for k in probe.data})
-    found = np.array([total(terms, probe.signed) for terms in sums])
-    return sums if (np.abs(found - expected) <= 8 * tiny).all() else None
+        window, count = self.windows[a], len(self.cells[a])
+        serials = np.arange(1, count + 1).reshape(self.zeros[a][window].shape)
+        ones: Parts = {a: (window, 1)}
+        numbered: Parts = {a: (window, serials)}
+        ones_alone, numbered_alone = self.run(ones), self.run(numbered)
+        for group in self.links(b).groups:
+            chosen: Parts = {b: (at(self.cells[b], group), 1)}
+            own = self.run(chosen) - self.constant if b in self.single else 0
+            spelt = self.run(numbered | chosen) - numbered_alone - own
+            factors = self.run(ones | chosen) - ones_alone - own if scaled else np.ones(len(spelt))
+            for o, cell in self.members(b, group, factors if scaled else spelt):
+                serial = round((spelt.item(o) / factors.item(o)).real)
+                if 1 <= serial <= count:
+                    partner = (a, self.cells[a][serial - 1])
+                    yield o, Term(factors.item(o), (partner, cell) if a < b else (cell, partner))

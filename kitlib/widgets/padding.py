@@ -24,7 +24,7 @@ Reads = dict[tuple[int, int], int]  # (place, tap): position
 def add_padding(trace: "Trace") -> None:
     """Add the margins, and the links through them, to a trace of a sliding-window function."""
     out = len(trace.call.inputs)
-    pairs = [
+    pairs: list[tuple[Cell, ...]] = [
         (*term.cells, cell)
         for cell, terms in trace.sums.items()
         for term in terms
@@ -61,11 +61,12 @@ def _weighted(trace: "Trace", links: list[tuple[Cell, ...]]) -> None:
             continue
         _set_margins(trace, position, fits[0], fits[1])
         factor = next(t.factor for t in trace.sums[links[0][2]] if t.cells == links[0][:2])
-        planes = {tuple(_moved(trace, cell, 0, 0) for cell in link) for link in links}
+        corner = {cell: _moved(trace, cell, 0, 0) for cell in set(itertools.chain(*links))}
+        planes = {tuple(map(corner.__getitem__, link)) for link in links}
         outside = _outside(trace, position, fits[0], fits[1])
         for plane, spots in itertools.product(sorted(planes), outside):
             moved = {r: _moved(trace, plane[r], *spot) for r, spot in zip(role, spots, strict=True)}
-            if all(map(trace.shows, moved.values())):
+            if trace.shows(moved[role[2]]):
                 trace.feeds.setdefault(moved[2], set()).update((moved[0], moved[1]))
                 trace.sums.setdefault(moved[2], []).append(Term(factor, (moved[0], moved[1])))
         return

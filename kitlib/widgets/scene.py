@@ -59,12 +59,12 @@ class Scene:
         fed = (c for c, feeds in self.trace.feeds.items() if feeds and c not in self.ghosts)
         return next(fed, None)
 
-    def panel(self, k: int, contents: list, **options: Any) -> Panel:
+    def panel(self, k: int, contents: list, masks: dict | None = None, **options: Any) -> Panel:
         """Array `k` as it is drawn, with `contents` in its cells."""
         name, array, axes = self.trace.operands[k]
         window = self.trace.drawn(k)
         sizes = [cut.stop - cut.start for cut in window]
-        masks = {key: np.reshape(mask, sizes) for key, mask in options.pop("masks", {}).items()}
+        options |= {key: np.reshape(mask, sizes) for key, mask in (masks or {}).items()}
         return Panel(
             name,
             np.reshape(contents, sizes),
@@ -73,7 +73,6 @@ class Scene:
             max_planes=max(1, math.prod(sizes)),
             origin=[cut.start for cut in window],
             shape=array.shape,
-            **masks,
             **options,
         )
 
@@ -129,7 +128,7 @@ class Scene:
                     "panel": k,
                     "index": list(cell[1]),
                     "text": text,
-                    "short": text if len(text) <= 5 else number(value, 2 if abs(value) < 10 else 3),
+                    "short": _short(value) if len(text.lstrip("-")) > 4 else text,
                     "tone": 0 if ghost else round(strength(value, scale), 2),
                     "offset": None if ghost else sum(map(int.__mul__, cell[1], steps)),
                 }
@@ -147,6 +146,11 @@ class Scene:
             "partial": cell in self.trace.partial,
             "rest": self.rest(cell),
         }
+
+
+def _short(value: Any) -> str:
+    """Fewer digits, to fit a cell. The readout has more."""
+    return number(value, 2 if abs(value) < 1 else 3)
 
 
 def factor_text(term: Term) -> str:

@@ -2,13 +2,13 @@
 
 import traceback
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from kitlib.widgets.call import Call, Operand
 from kitlib.widgets.crop import Piece, crop, whole
-from kitlib.widgets.linear import Term, find_sums, total
+from kitlib.widgets.linear import Expansion, Term
 from kitlib.widgets.padding import add_padding
 from kitlib.widgets.probe import Arrays, Probe, Untraceable, noise, pick, widen
 from kitlib.widgets.window import (
@@ -159,13 +159,10 @@ class Trace:
         inputs, watched = local[: self.count], local[self.count :]
         cells = [[(k, index) for index in indices(w)] for k, w in enumerate(self.windows)]
         outputs = [cell for part in cells[self.count :] for cell in part]
-        links = [probe.links(k, window, watched) for k, window in enumerate(inputs)]
-        self.feeds = {cell: set() for cell in outputs}
-        for k, link in enumerate(links):
-            for i, o in np.argwhere(link.feeds).tolist():
-                self.feeds[outputs[o]].add(cells[k][i])
+        links = cache(lambda k: probe.links(k, inputs[k], watched))
         self.partial = {outputs[o] for o in np.flatnonzero(pick(self._hidden, watched))}
-        sums = find_sums(probe, inputs, watched, links) if probe.linear else None
+        self.feeds = {cell: set() for cell in outputs}
+        sums = Expansion(probe, inputs, watched, links).sums() if probe.linear else None
         if sums is not None:
             in_whole = {
                 (k, index): cell
@@ -173,15 +170,20 @@ class Trace:
                 for index, cell in zip(indices(window), cells[k], strict=True)
             }
             for cell, terms in zip(outputs, sums, strict=True):
-                self.sums[cell] = [Term(f, tuple(in_whole[c] for c in cs)) for f, cs in terms]
+                self.sums[cell] = [Term(f, tuple(map(in_whole.__getitem__, cs))) for f, cs in terms]
+                self.feeds[cell] = {source for term in self.sums[cell] for source in term.cells}
             self._drop_false_sums()
+        for k in range(self.count):
+            if sums is None or self.partial or k not in probe.data:  # or the sums have said it all
+                for i, o in np.argwhere(links(k).feeds).tolist():
+                    self.feeds[outputs[o]].add(cells[k][i])
 
     def _drop_false_sums(self) -> None:
         """Keep no sum that the real values contradict, as they do when an integer overflows."""
         arrays = [operand.array for operand in self.operands]
         for cell, terms in list(self.sums.items()):
             y = arrays[cell[0]]
-            parts = [total([term], arrays) for term in terms]
+            parts = [term.value(arrays) for term in terms]
             slack = (0.02 if y.dtype.itemsize <= 2 and y.dtype.kind not in "iu" else 1e-4) * sum(
                 map(abs, parts)
             )

@@ -191,6 +191,11 @@ def test_a_matrix_product_with_a_bias_has_no_padding():
     assert not np.any(trace.margins[0])
 
 
+def test_a_constant_on_a_product():
+    trace = trace_of(lambda x, w: 2 * loop_conv(x, w), numbers(4, 4), numbers(1, 2))
+    assert trace.sums[2, (1, 1)] == [(2, ((0, (1, 1 + v)), (1, (0, v)))) for v in range(2)]
+
+
 def test_a_sum_that_the_real_values_contradict_is_not_shown():
     x = np.array([1, 200], np.uint8)
     assert list(trace_of(np.add, x, x).sums) == [(2, (0,))]

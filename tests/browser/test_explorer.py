@@ -1,0 +1,127 @@
+"""The explorer in real JupyterLab, against plain loops."""
+
+import numpy as np
+import pytest
+
+from tests.widgets.loops import conv_pairs, padded_value, pads
+
+pytestmark = pytest.mark.browser
+
+X = np.arange(60.0).reshape(1, 6, 5, 2) % 7 - 2
+W = np.arange(18.0).reshape(3, 3, 2, 1) % 5 - 2
+PHOTO = np.arange(600 * 512 * 3.0).reshape(1, 600, 512, 3) % 11
+CELLS = [
+    "import numpy as np\nimport kitlib as kl",
+    f"kl.explore(kl.conv2d, np.array({X.tolist()}), np.array({W.tolist()}))",
+    "photo = np.arange(600 * 512 * 3.0).reshape(1, 600, 512, 3) % 11\n"
+    "kl.explore(kl.conv2d, photo, np.ones((3, 3, 3, 1)), padding='SAME')",
+    "def mine(x):\n    raise ValueError('<b>bold</b>')\nkl.explore(mine, np.ones(2))",
+]
+
+
+@pytest.fixture(scope="module")
+def explorers(lab):
+    return lab.open(CELLS).run()
+
+
+@pytest.fixture
+def small(explorers):
+    for name, options in explorers[0].choices().items():
+        explorers[0].choose(name, options[0])
+    return explorers[0]
+
+
+def assert_output(explorer, x, w, index, stride, dilation, padding):
+    explorer.point("y", index)
+    pairs = conv_pairs(index, w.shape, stride, dilation, padding)
+    assert explorer.lit("x") == {source for source, _ in pairs}
+    assert explorer.lit("filters") == {tap for _, tap in pairs}
+    products = [(padded_value(x, source), w[tap]) for source, tap in pairs]
+    assert explorer.written_sum() == (products, sum(a * b for a, b in products))
+
+
+@pytest.mark.parametrize(
+    ("stride", "dilation", "padding"), [(1, 1, "VALID"), (2, 1, "SAME"), (3, 2, 2)]
+)
+def test_pointing_at_outputs_and_inputs(small, stride, dilation, padding):
+    for name, value in {"strides": stride, "dilations": dilation, "padding": padding}.items():
+        small.choose(name, value)
+    padding = pads(padding, X.shape[1:3], (3, 3), stride, dilation)
+    outputs = small.values("y")
+    for index in (min(outputs), max(outputs)):
+        assert_output(small, X, W, index, stride, dilation, padding)
+    (top, bottom), (left, right) = padding
+    drawn = small.values("x")
+    assert (min(drawn), max(drawn)) == ((0, -top, -left, 0), (0, 5 + bottom, 4 + right, 1))
+
+    source = (0, 2, 2, 1)
+    small.point("x", source)
+    assert small.lit("y") == {
+        i for i in outputs if source in dict(conv_pairs(i, W.shape, stride, dilation, padding))
+    }
+
+
+def test_the_layout_reorders_memory(small):
+    memory = small.root.locator('.kl-strip[data-name="x"] .kl-slot')
+    for layout, stored in (("NHWC", X), ("NCHW", X.transpose(0, 3, 1, 2))):
+        small.choose("data_format", layout)
+        texts = [text.replace("−", "-") for text in memory.all_text_contents()]
+        assert list(map(float, texts)) == stored.ravel().tolist()
+    memory.nth(37).hover()
+    assert small.lit("x") == {(0, 1, 1, 2)}
+
+
+def test_the_keyboard_alone(lab, small):
+    keys = lab.page.keyboard
+    small.control("strides").locator("input:checked").focus()
+    keys.press("ArrowRight")
+    small.settle()
+    assert len(small.values("y")) == 4
+    for _ in range(len(small.choices()) + 2):  # past the other controls, x and the filters
+        keys.press("Tab")
+    for key in ("ArrowDown", "ArrowRight", "ArrowRight"):
+        keys.press(key)
+    assert small.lit("y") == {(0, 1, 1, 0)}
+    assert small.lit("x") == set(dict(conv_pairs((0, 1, 1, 0), W.shape, 2, 1, [(0, 0)] * 2)))
+
+
+def test_an_impossible_setting_shows_the_error_in_place(small):
+    small.choose("dilations", 3)
+    assert small.error().startswith("ValueError: conv2d")
+    assert small.panel("y").count() == 0
+    small.choose("padding", "SAME")
+    assert small.error() == ""
+    assert len(small.values("y")) == 30
+
+
+def test_a_message_stays_text(explorers):
+    assert "<b>bold</b>" in explorers[2].error()
+
+
+def test_the_window_on_a_photograph_moves(lab, explorers):
+    large = explorers[1]
+    large.slide("x rows", 592)
+    large.slide("x columns", 3)
+    for _ in range(3):  # faster than the kernel answers
+        lab.page.keyboard.press("ArrowLeft")
+    large.settle()
+    assert len(large.values("x")) == 9 * 9 * 3
+    assert_output(large, PHOTO, np.ones((3, 3, 3, 1)), (0, 599, 0, 0), 1, 1, [(1, 1)] * 2)
+    large.root.locator('[data-picture="x"]').click()
+    large.settle()
+    assert (0, 300, 256, 0) in large.values("x")
+
+
+def test_the_dark_theme(lab, small):
+    def brightness(name):
+        colour = small.root.evaluate(f"node => getComputedStyle(node).{name}")
+        return int(colour.removeprefix("rgb(").split(",")[0])
+
+    assert brightness("color") < 60 < 200 < brightness("backgroundColor")
+    lab.theme("Dark")
+    assert brightness("backgroundColor") < 60 < 200 < brightness("color")
+    lab.theme("Light")
+
+
+def test_no_script_failed(lab, explorers):
+    assert lab.script_errors == []
