@@ -1,0 +1,143 @@
+"""The stand-in's `cupy` and `cupyx`: short lists of what kitlib may call."""
+
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.standin.array import (
+    REDUCTIONS,
+    Device,
+    check_keywords,
+    host_index,
+    ndarray,
+    no_wrapping,
+    refuse_race,
+    unwrap,
+    wrap,
+)
+
+DEVICES = 2
+
+UFUNCS = """
+    abs add bitwise_and bitwise_or bitwise_xor ceil conj cos equal exp floor floor_divide fmax fmin
+    fmod greater greater_equal invert isfinite isinf isnan less less_equal log logical_and
+    logical_not logical_or logical_xor maximum minimum multiply negative not_equal power remainder
+    rint sign sin sqrt square subtract tanh true_divide
+"""
+
+# Each function with the keywords that it takes.
+CREATORS = {"empty": "dtype", "zeros": "dtype", "ones": "dtype", "full": "dtype", "arange": "dtype"}
+MOVERS = {
+    "broadcast_to": "",
+    "concatenate": "axis",
+    "empty_like": "dtype",
+    "expand_dims": "axis",
+    "moveaxis": "",
+    "ones_like": "dtype",
+    "split": "axis",
+    "stack": "axis",
+    "take": "axis",
+    "take_along_axis": "axis",
+    "where": "",
+    "zeros_like": "dtype",
+}
+CALCULATORS = {
+    **REDUCTIONS,
+    "argsort": "axis kind",
+    "bincount": "weights minlength",
+    "einsum": "",
+    "flatnonzero": "",
+    "matmul": "out",
+    "searchsorted": "side",
+}
+
+
+def _function(name, keywords, module=np):
+    def function(*args, **kwargs):
+        check_keywords(name, kwargs, keywords)
+        if name in CREATORS:
+            result = getattr(np, name)(*args, **kwargs)
+        else:
+            if name == "bincount" and (len(args) > 1 or "weights" in kwargs):
+                refuse_race("a weighted bincount")
+            moves = name not in CALCULATORS and name not in UFUNCS.split()
+            first, *rest = args
+            if name in ("stack", "concatenate"):
+                first = [unwrap(x, moves) for x in first]
+            else:
+                first = unwrap(first, moves)
+            rest = [x if name == "split" else unwrap(x, moves) for x in rest]
+            kwargs = {key: unwrap(value) for key, value in kwargs.items()}
+            with np.errstate(all="ignore"):
+                result = no_wrapping(getattr(module, name), first, *rest, **kwargs)
+        if name.startswith("empty") and result.dtype.kind in "fV":
+            result[...] = np.nan  # so that reading what was never written shows
+        return wrap(result)
+
+    return function
+
+
+def _add_at(array, index, values):
+    if array.dtype.name not in [
+        "int32",
+        "int64",
+        "uint32",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ]:
+        raise TypeError(f"cupy.add.at does not support {array.dtype}")
+    if array.dtype.kind == "f":
+        refuse_race("a floating-point add.at")
+    no_wrapping(np.add.at, unwrap(array), host_index(index), unwrap(values))
+
+
+def _asarray(a, dtype=None):
+    if isinstance(a, ndarray):
+        return wrap(np.asarray(unwrap(a, moves_only=True), dtype))
+    return wrap(np.array(a, dtype))
+
+
+class _Stream:
+    def __init__(self, non_blocking=False):
+        self.non_blocking = non_blocking
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
+
+    def synchronize(self):
+        pass
+
+
+def _no_driver():
+    error = RuntimeError("cudaErrorInsufficientDriver: the stand-in is not a GPU")
+    error.status = 35
+    raise error
+
+
+cupy = ModuleType("cupy")
+cupy.ndarray = ndarray
+cupy.asarray = _asarray
+for _name, _keywords in {**CREATORS, **MOVERS, **CALCULATORS}.items():
+    setattr(cupy, _name, _function(_name, _keywords))
+for _name in UFUNCS.split():
+    setattr(cupy, _name, _function(_name, "out"))
+cupy.add.at = _add_at
+cupy.lib = SimpleNamespace(
+    stride_tricks=SimpleNamespace(as_strided=_function("as_strided", "", np.lib.stride_tricks))
+)
+cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+cupy.cuda = SimpleNamespace(
+    Device=Device,
+    Stream=_Stream,
+    runtime=SimpleNamespace(
+        getDeviceCount=_no_driver, driverGetVersion=lambda: 0, memGetInfo=lambda: (2**33, 2**33)
+    ),
+)
+
+cupyx = ModuleType("cupyx")
+cupyx.empty_pinned = lambda shape, dtype=float: np.empty(shape, dtype)
