@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kitlib.devices.arrays import device_of, move, on_gpu
-from kitlib.graph.dtypes import ANY, from_literal, name_of
+from kitlib.graph.dtypes import ANY, accumulator, from_literal, name_of
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.graph.tensor import Tensor
 from kitlib.shapes import attributes
@@ -16,6 +16,8 @@ Arguments: TypeAlias = dict[str, Any]
 
 # Inputs whose dtype has nothing to do with the others', and the dtype of a list given for one.
 _OWN_DTYPE = {"indices": "int64", "labels": "int64", "condition": "bool"}
+# Batch norm's parameters, which are float32 beside half-precision images.
+_NEVER_HALF = ("scale", "offset", "mean", "variance")
 
 
 class Inputs:
@@ -118,6 +120,6 @@ def as_arrays(inputs: Inputs, arguments: Arguments) -> Arguments:
 
     def convert(name: str, x: Any) -> Any:
         dtype = np.dtype(_OWN_DTYPE[name]) if name in _OWN_DTYPE else dtypes[0]
-        return as_array(name, x, dtype, device)
+        return as_array(name, x, accumulator(dtype) if name in _NEVER_HALF else dtype, device)
 
     return inputs.map(convert, arguments)

@@ -8,21 +8,24 @@ arrays, inputs are placed on a device, and tensors are recorded in a graph.
 import difflib
 import functools
 import inspect
-import math
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, array_module, common_device, current, device_of, move
+from kitlib.devices.arrays import Array, common_device, current, device_of, move, on_gpu
+from kitlib.devices.contexts import setting, settings
 from kitlib.devices.memory import ALWAYS_FITS, check_room
 from kitlib.graph.arguments import Arguments, Inputs, as_arrays, canonical
 from kitlib.graph.registry import OPS
 from kitlib.graph.rules import Spec
 from kitlib.graph.tensor import Call, Tensor, mode
 from kitlib.shapes.attributes import Parser
+from kitlib.shapes.broadcasting import product
 
 Rule: TypeAlias = Callable[..., Any]
 
@@ -84,16 +87,15 @@ class Op:
     def run(self, arguments: Arguments, device: str) -> Any:
         """Check the arguments, which hold arrays on the device, and compute the result."""
         specs = self.shape(**arguments)
-        size = sum(
-            math.prod(s.shape) * s.dtype.itemsize for s in each(specs) if None not in s.shape
-        )
+        size = sum(map(_bytes, each(specs)))
         if size > ALWAYS_FITS:
             check_room(size, device, f"an output of shape {each(specs)[0].shape}")
         runs[device] += 1
         with current(device), np.errstate(all="ignore"):  # inf and NaN are results, not accidents
             results = self.forward(**arguments)
             results = [results] if isinstance(specs, Spec) else results
-            return like(specs, map(_finish, results, each(specs)))
+            finished = zip(results, each(specs), strict=True)
+            return like(specs, [_finish(y, spec, device) for y, spec in finished])
 
     def record(self, arguments: Arguments, device: str) -> Any:
         """Add a call to the graph. It runs at once unless it must wait for `evaluate`."""
@@ -103,14 +105,31 @@ class Op:
         if self is not COPY:
             arguments = self.inputs.map(lambda _, x: _as_input(x, device, waits), arguments)
         if waits:
-            result = self.shape(**arguments)
+            result = self._static_shape(arguments)
             specs, values = each(result), [None] * len(each(result))
         else:
-            result = self.run(self.inputs.map(lambda _, x: x._value, arguments), device)
+            with setting(settings, "device", None):  # the ops that this op calls stay with it
+                result = self.run(self.inputs.map(lambda _, x: x._value, arguments), device)
             specs, values = [Spec(x.shape, x.dtype) for x in each(result)], each(result)
         inputs = [x for _, x in self.inputs.named(arguments)]
         call = Call(self, arguments, inputs, specs, device, self.name)
-        return like(result, (Tensor(s, device, values[i], call, i) for i, s in enumerate(specs)))
+        return like(result, [Tensor(s, device, values[i], call, i) for i, s in enumerate(specs)])
+
+    def _static_shape(self, arguments: Arguments) -> Any:
+        """The shape rule's answer. If an input's rank is unknown, so are the outputs' ranks."""
+        inputs = [x for _, x in self.inputs.named(arguments)]
+        unknown = sum(x.shape is None for x in inputs)
+        if not unknown:
+            return self.shape(**arguments)
+        for ranks in itertools.product(range(6), repeat=min(unknown, 2)):  # any that gives a dtype
+            guesses = itertools.chain(ranks, itertools.repeat(ranks[-1]))
+            specs = [
+                Spec((None,) * next(guesses), x.dtype) if x.shape is None else x for x in inputs
+            ]
+            with suppress(ValueError):
+                result = self.shape(**self.inputs.replace(arguments, specs))
+                return like(result, [spec._replace(shape=None) for spec in each(result)])
+        raise ValueError("no rank fits an input whose shape is unknown: give it a shape")
 
 
 def each(result: Any) -> list[Any]:
@@ -129,8 +148,14 @@ def name_the_op(error: Exception, name: str) -> None:
         error.args = (f"{name}: {error}",)
 
 
-def _finish(result: Array, spec: Spec) -> Array:
-    return array_module(result).asarray(result).astype(spec.dtype, order="C", copy=False)
+def _bytes(spec: Spec) -> int:
+    return 0 if spec.shape is None else (product(*spec.shape) or 0) * spec.dtype.itemsize
+
+
+def _finish(result: Array, spec: Spec, device: str) -> Array:
+    if not on_gpu(result):
+        result = move(np.asarray(result), device)
+    return result.astype(spec.dtype, order="C", copy=False)
 
 
 def _as_input(x: Any, device: str, waits: bool) -> Tensor:
@@ -157,7 +182,7 @@ COPY = Op(
 )
 
 
-def op(shape: Rule, *inputs: str, **parsers: Parser) -> Callable[[Rule], Rule]:
+def op(shape: Rule, /, *inputs: str, **parsers: Parser) -> Callable[[Rule], Rule]:
     """Make the function below an op.
 
     `inputs` names its array parameters (see `Inputs`). The others are attributes: the usual ones

@@ -75,14 +75,12 @@ class Tensor:
         return "placeholder" if self._value is None else "constant"
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
 
     def numpy(self) -> np.ndarray:
         """A copy of the value as a NumPy array."""
-        if self._value is None:
-            raise ValueError(f"{self!r} has no value yet: compute it with kl.evaluate")
-        return to_numpy(self._value).copy()
+        return to_numpy(self._copy_of_value())
 
     def ops_by_device(self) -> dict[str, list[str]]:
         """The names of the ops that lead to this tensor, in order, for each device."""
@@ -98,6 +96,8 @@ class Tensor:
         return self if device == self.device else copy_to(self, device)
 
     def _copy_of_value(self) -> Array:
+        if self._value is None:
+            raise ValueError(f"{self!r} has no value yet: compute it with kl.evaluate")
         with current(self.device):
             return self._value.copy()
 
@@ -118,7 +118,7 @@ class Tensor:
         if self._value is None:
             return f"<{type(self).__name__} {about}>"
         values = np.array2string(self.numpy(), separator=", ", threshold=50)
-        return f"<{type(self).__name__} {about}:{chr(10) if self.ndim > 1 else ' '}{values}>"
+        return f"<{type(self).__name__} {about}:{chr(10) if len(self.shape) > 1 else ' '}{values}>"
 
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)

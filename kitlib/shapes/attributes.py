@@ -30,6 +30,11 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
     return number
 
 
+def integers(name: str, value: Any) -> tuple[int, ...]:
+    """One whole number or several, as a tuple."""
+    return tuple(integer(name, n) for n in (value if is_sequence(value) else [value]))
+
+
 def positive(name: str, value: Any) -> int:
     return integer(name, value, least=1)
 

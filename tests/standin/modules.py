@@ -112,6 +112,12 @@ class _Stream:
     def synchronize(self):
         pass
 
+    def record(self):
+        return object()
+
+    def wait_event(self, event):
+        pass
+
 
 def _no_driver():
     error = RuntimeError("cudaErrorInsufficientDriver: the stand-in is not a GPU")
@@ -134,6 +140,7 @@ cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
 cupy.cuda = SimpleNamespace(
     Device=Device,
     Stream=_Stream,
+    get_current_stream=_Stream,
     runtime=SimpleNamespace(
         getDeviceCount=_no_driver, driverGetVersion=lambda: 0, memGetInfo=lambda: (2**33, 2**33)
     ),

@@ -1,0 +1,120 @@
+"""Where a graph's values come from: constants, placeholders and variables."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kitlib.devices.arrays import Array, common_device, current, device_of, move
+from kitlib.graph.arguments import Inputs, as_array
+from kitlib.graph.dtypes import ANY, as_dtype, widen
+from kitlib.graph.op import Op, name_the_op
+from kitlib.graph.registry import OPS
+from kitlib.graph.rules import Spec, check_shape, same_dtype
+from kitlib.graph.tensor import Tensor
+from kitlib.shapes import attributes
+
+
+def _own_copy(name: str, x: Any) -> tuple[Spec, str, Array]:
+    x = as_array(f"{name}: x", x)
+    if isinstance(x, Tensor):
+        x = x._copy_of_value()
+    device = common_device([("x", device_of(x))])
+    with current(device):
+        return Spec(x.shape, x.dtype), device, move(x, device).copy()
+
+
+def constant(x: Any) -> Tensor:
+    """A tensor that holds a copy of x. Python numbers become int32, float32 or complex128.
+
+    >>> constant([1, 2]) * 3
+    <Tensor multiply, shape=(2,), dtype=int32: [3, 6]>
+    """
+    return Tensor(*_own_copy("constant", x))
+
+
+def placeholder(dtype: Any, shape: Sequence[int | None] | None) -> Tensor:
+    """A tensor whose value is fed to `evaluate`. None stands for an unknown size.
+
+    It lives on the device of the enclosing `kl.device` block, or else on the CPU.
+
+    >>> placeholder("float32", (None, 3)) + 1
+    <Tensor add, shape=(None, 3), dtype=float32>
+    """
+    sizes = attributes.optional(attributes.shape)("placeholder: shape", shape)
+    return Tensor(Spec(sizes, as_dtype(dtype)), common_device([]))
+
+
+def _assignment(name: str, combine: Callable[[Array, Array], Array]) -> Op:
+    def shape(variable: Spec, value: Spec) -> Spec:
+        check_shape("value", value.shape, variable.shape, "that of the variable")
+        return Spec(variable.shape, same_dtype(ANY, variable=variable, value=value))
+
+    return Op(name, Inputs(("variable", "value")), shape, combine)
+
+
+_ASSIGN = _assignment("assign", lambda variable, value: value.copy())
+_ASSIGN_ADD = _assignment("assign_add", lambda variable, value: widen(variable) + widen(value))
+_ASSIGN_SUB = _assignment("assign_sub", lambda variable, value: widen(variable) - widen(value))
+
+
+def _scatter(name: str) -> Callable[..., Tensor]:
+    def method(self: "Variable", indices: Any, updates: Any, out_of_range: str = "raise") -> Tensor:
+        return self._change(OPS[name], indices, updates, out_of_range)
+
+    method.__name__, method.__doc__ = name, f"Replace the value by kl.{name} of it."
+    return method
+
+
+class Variable(Tensor):
+    """A tensor whose value can change. Its shape, dtype and device cannot.
+
+    Eagerly a change happens at once. In a graph it is a tensor, and happens when that is evaluated.
+
+    >>> v = Variable([1.0, 2.0])
+    >>> v.assign(v * 10).scatter_add([0, 0], [1.0, 2.0])
+    <Variable variable, shape=(2,), dtype=float32: [13., 20.]>
+    """
+
+    __slots__ = ()
+
+    def __init__(self, x: Any) -> None:
+        super().__init__(*_own_copy("Variable", x))
+
+    @property
+    def name(self) -> str:
+        return "variable"
+
+    def assign(self, value: Any) -> Tensor:
+        """Replace the value."""
+        return self._change(_ASSIGN, value)
+
+    def assign_add(self, value: Any) -> Tensor:
+        """Add to the value."""
+        return self._change(_ASSIGN_ADD, value)
+
+    def assign_sub(self, value: Any) -> Tensor:
+        """Subtract from the value."""
+        return self._change(_ASSIGN_SUB, value)
+
+    scatter_update = _scatter("scatter_update")
+    scatter_add = _scatter("scatter_add")
+    scatter_sub = _scatter("scatter_sub")
+    scatter_mul = _scatter("scatter_mul")
+    scatter_div = _scatter("scatter_div")
+    scatter_min = _scatter("scatter_min")
+    scatter_max = _scatter("scatter_max")
+
+    def _change(self, op: Op, *args: Any) -> Tensor:
+        """Store `op(self, *args)`. The old array is left as it is: a gradient may yet need it."""
+
+        def store(**arrays: Any) -> Array:
+            self._value = op.run({**arrays, op.inputs.names[0]: self._value}, self.device)
+            return self._value
+
+        try:
+            change = Op(op.name, op.inputs, op.shape, store).record(
+                op.bind(self, *args), self.device
+            )
+        except Exception as error:
+            name_the_op(error, op.name)
+            raise
+        return change if change._value is None else self
