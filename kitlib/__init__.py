@@ -6,7 +6,7 @@ Only the names in `__all__` are public.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kitlib import shapes
+from kitlib import layers, shapes
 from kitlib.devices.arrays import to_device, to_numpy
 from kitlib.devices.contexts import deterministic, device, force_cpu, force_gpu
 from kitlib.devices.detection import (
@@ -16,6 +16,26 @@ from kitlib.devices.detection import (
     list_devices,
 )
 from kitlib.devices.names import DeviceError
+from kitlib.devices.prefetch import prefetch_to_devices
+from kitlib.graph.callbacks import py_func
+from kitlib.graph.evaluation import evaluate
+from kitlib.graph.gradients import gradients
+from kitlib.graph.jacobians import compute_gradient
+from kitlib.graph.sources import Variable, constant, placeholder
+from kitlib.graph.sparse_tensor import SparseTensor
+from kitlib.graph.tensor import Tensor, graph_mode
+from kitlib.ops.binary import (
+    accumulate_n,
+    add,
+    floordiv,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    pow,
+    subtract,
+    truediv,
+)
 from kitlib.ops.channels import bias_add
 from kitlib.ops.conv import (
     conv2d,
@@ -23,8 +43,60 @@ from kitlib.ops.conv import (
     conv2d_backprop_input,
     conv2d_transpose,
 )
-from kitlib.ops.joining import stack, unstack
-from kitlib.ops.layout import nchw_to_nhwc, nhwc_to_nchw
+from kitlib.ops.conversions import cast, complex, conj, imag, real
+from kitlib.ops.joining import concat, split, stack, unstack
+from kitlib.ops.layout import nchw_to_nhwc, nhwc_to_nchw, reshape, transpose
+from kitlib.ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    is_finite,
+    is_inf,
+    is_nan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    select,
+)
+from kitlib.ops.losses import softmax, sparse_softmax_cross_entropy
+from kitlib.ops.norm import batch_norm, gdn
+from kitlib.ops.pool import avg_pool2d, max_pool2d, max_pool_with_argmax, max_unpool2d
+from kitlib.ops.rearrange import depth_to_space, space_to_depth
+from kitlib.ops.reductions import matmul, reduce_mean, reduce_sum
+from kitlib.ops.resize import resize
+from kitlib.ops.scatter import (
+    scatter_add,
+    scatter_div,
+    scatter_max,
+    scatter_min,
+    scatter_mul,
+    scatter_sub,
+    scatter_update,
+)
+from kitlib.ops.sparse import sparse_dense_matmul
+from kitlib.ops.unary import (
+    abs,
+    ceil,
+    cos,
+    exp,
+    floor,
+    log,
+    negative,
+    reciprocal,
+    relu,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    tanh,
+)
 
 if TYPE_CHECKING:
     from kitlib.images import load_image
@@ -37,27 +109,111 @@ _LAZY = {"explore": "kitlib.widgets", "load_image": "kitlib.images"}
 
 __all__ = [
     "DeviceError",
+    "SparseTensor",
+    "Tensor",
+    "Variable",
+    "abs",
+    "accumulate_n",
+    "add",
+    "avg_pool2d",
+    "batch_norm",
     "bias_add",
+    "cast",
+    "ceil",
+    "complex",
+    "compute_gradient",
+    "concat",
+    "conj",
+    "constant",
     "conv2d",
     "conv2d_backprop_filter",
     "conv2d_backprop_input",
     "conv2d_transpose",
+    "cos",
+    "depth_to_space",
     "deterministic",
     "device",
+    "equal",
+    "evaluate",
+    "exp",
     "explore",
+    "floor",
+    "floordiv",
     "force_cpu",
     "force_gpu",
+    "gdn",
     "gpu_device_name",
+    "gradients",
+    "graph_mode",
+    "greater",
+    "greater_equal",
+    "imag",
     "is_built_with_cuda",
+    "is_finite",
     "is_gpu_available",
+    "is_inf",
+    "is_nan",
+    "layers",
+    "less",
+    "less_equal",
     "list_devices",
     "load_image",
+    "log",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "matmul",
+    "max_pool2d",
+    "max_pool_with_argmax",
+    "max_unpool2d",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
     "nchw_to_nhwc",
+    "negative",
     "nhwc_to_nchw",
+    "not_equal",
+    "placeholder",
+    "pow",
+    "prefetch_to_devices",
+    "py_func",
+    "real",
+    "reciprocal",
+    "reduce_mean",
+    "reduce_sum",
+    "relu",
+    "reshape",
+    "resize",
+    "round",
+    "rsqrt",
+    "scatter_add",
+    "scatter_div",
+    "scatter_max",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_sub",
+    "scatter_update",
+    "select",
     "shapes",
+    "sigmoid",
+    "sign",
+    "sin",
+    "softmax",
+    "space_to_depth",
+    "sparse_dense_matmul",
+    "sparse_softmax_cross_entropy",
+    "split",
+    "sqrt",
+    "square",
     "stack",
+    "subtract",
+    "tanh",
     "to_device",
     "to_numpy",
+    "transpose",
+    "truediv",
     "unstack",
 ]
 

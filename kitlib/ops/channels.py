@@ -6,6 +6,7 @@ from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import NUMBER, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_channels, check_rank, same_dtype
+from kitlib.ops.reductions import total
 from kitlib.shapes.layouts import channel_axis
 
 
@@ -16,14 +17,9 @@ def along_channels(vector: Array, x: Array, data_format: str) -> Array:
 
 
 def channel_sums(x: Array, data_format: str) -> Array:
-    """The sum over every axis but the channels.
-
-    NumPy adds along a leading axis one row after another, and a float32 total drifts over a
-    million pixels, so the total is kept in double precision.
-    """
-    x, channels = widen(x), channel_axis(x.ndim, data_format)
-    others = tuple(axis for axis in range(x.ndim) if axis != channels)
-    return x.sum(others, dtype="complex128" if x.dtype.kind == "c" else "float64").astype(x.dtype)
+    """The sum over every axis but the channels."""
+    channels = channel_axis(x.ndim, data_format)
+    return total(x, tuple(axis for axis in range(x.ndim) if axis != channels))
 
 
 def check_per_channel(x: Spec, data_format: str, **vectors: Spec) -> None:

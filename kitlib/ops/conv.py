@@ -17,7 +17,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import accumulator, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.ops import conv_shapes
-from kitlib.ops.windows import Windows, blocks, lengths, new_images, nhwc
+from kitlib.ops.windows import Block, Windows, blocks, lengths, new_images, nhwc
 from kitlib.shapes.attributes import optional, positive, shape
 from kitlib.shapes.layouts import as_nhwc
 
@@ -111,14 +111,13 @@ def conv2d_backprop_input(
     if dx.size == 0 or dy.size == 0:
         return xp.zeros_like(dx)
     windows = Windows(sizes, filters.shape[:2], strides, padding, dilations)
-    pixels = nhwc(dx, data_format)
     weights = _matrices(filters, groups)
-    for tile in blocks(pixels, channels):
-        total = xp.zeros((*lengths(tile), channels), accumulator(dx.dtype))
-        for block in blocks(dy, groups * sum(weights.shape[1:]), windows.touching(tile)):
-            patches = _matrices(dy[block], groups) @ weights.transpose(0, 2, 1)
-            windows.add_back(total, tile, _merged(patches, lengths(block) + windows.kernel), block)
-        pixels[tile] = total
+
+    def patches(block: Block) -> Array:
+        product = _matrices(dy[block], groups) @ weights.transpose(0, 2, 1)
+        return _merged(product, lengths(block) + windows.kernel)
+
+    windows.fold(nhwc(dx, data_format), dy, patches)
     return dx
 
 

@@ -1,5 +1,6 @@
 """Ops that join arrays into one, and cut one into several."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import ANY
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
-from kitlib.shapes.attributes import Shape, integer, optional, size
+from kitlib.shapes.attributes import Shape, integer, is_sequence, optional, positive, size
 from kitlib.shapes.broadcasting import agree, known
 
 
@@ -69,3 +70,66 @@ def unstack(x: Array, num: int | None = None, axis: int = 0) -> list[Array]:
 @gradient_of(unstack)
 def _unstack_backward(upstream: list[Array], x: Array, num: int | None, axis: int) -> Array:
     return stack(upstream, axis) if upstream else array_module(x).zeros_like(x)
+
+
+def _concat_shape(values: Sequence[Spec], axis: int) -> Spec:
+    axis = check_axis(axis, len(values[0].shape)) if values else 0
+    shape, dtype = common_spec(values, free_axis=axis)
+    sizes: Any = [x.shape[axis] for x in values]
+    return Spec((*shape[:axis], None if None in sizes else sum(sizes), *shape[axis + 1 :]), dtype)
+
+
+@op(_concat_shape, "*values", axis=integer)
+def concat(values: Sequence[Array], axis: int = 0) -> Array:
+    """Join arrays end to end along an axis that they have.
+
+    >>> concat([[1, 2], [3]]).tolist()
+    [1, 2, 3]
+    """
+    return array_module(values[0]).concatenate(values, axis)
+
+
+@gradient_of(concat)
+def _concat_backward(upstream: Array, values: Sequence[Array], axis: int) -> Any:
+    return split(upstream, [x.shape[axis] for x in values], axis)
+
+
+def _count_or_sizes(name: str, value: Any) -> int | tuple[int, ...]:
+    if not is_sequence(value):
+        return positive(name, value)
+    sizes = tuple(integer(name, n, least=-1) for n in value)
+    if sizes.count(-1) > 1:
+        raise ValueError(f"{name} may hold only one -1; got {sizes}")
+    return sizes
+
+
+def _split_shape(x: Spec, num_or_size_splits: Any, axis: int) -> list[Spec]:
+    axis = check_axis(axis, len(x.shape))
+    n, asked = x.shape[axis], num_or_size_splits
+    if isinstance(asked, int):
+        sizes: Any = [None if n is None else n // asked] * asked
+    else:
+        rest = None if n is None else max(n - sum(asked) - 1, 0)
+        sizes = [rest if size == -1 else size for size in asked]
+    if n is not None and sum(sizes) != n:
+        parts = f"{asked} equal parts" if isinstance(asked, int) else f"parts of sizes {asked}"
+        raise ValueError(f"axis {axis} of shape {x.shape} cannot be cut into {parts}")
+    return [Spec((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype) for size in sizes]
+
+
+@op(_split_shape, "x", num_or_size_splits=_count_or_sizes, axis=integer)
+def split(x: Array, num_or_size_splits: Any, axis: int = 0) -> list[Array]:
+    """Cut an axis into a number of equal parts, or into parts of given sizes (one may be -1).
+
+    >>> [y.tolist() for y in split([1, 2, 3], [1, -1])]
+    [[1], [2, 3]]
+    """
+    sizes: Any = [part.shape[axis] for part in _split_shape(x, num_or_size_splits, axis)]
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    before = (slice(None),) * (axis % x.ndim)
+    return [x[(*before, slice(start, stop))].copy() for start, stop in edges]
+
+
+@gradient_of(split)
+def _split_backward(upstream: list[Array], x: Array, num_or_size_splits: Any, axis: int) -> Array:
+    return concat(upstream, axis)

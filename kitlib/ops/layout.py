@@ -1,13 +1,16 @@
-"""Ops that reorder the axes of an array. Each returns a copy, laid out in its new order."""
+"""Ops that change an array's axes. Each returns a copy, laid out in its new order."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.op import find_op, gradient_of, op
-from kitlib.graph.rules import Spec, check_rank, image_shape
+from kitlib.graph.rules import Spec, check_axis, check_rank, image_shape
 from kitlib.shapes import attributes
+from kitlib.shapes.attributes import Shape, integers, optional
+from kitlib.shapes.broadcasting import product
 from kitlib.shapes.layouts import NCHW_TO_NHWC, NHWC_TO_NCHW, from_nhwc
 
 
@@ -69,3 +72,59 @@ def nchw_to_nhwc(x_or_shape: Any) -> Any:
 @gradient_of(nchw_to_nhwc)
 def _to_nhwc_backward(upstream: Array, x_or_shape: Array) -> Array:
     return upstream.transpose(NHWC_TO_NCHW)
+
+
+def _reshape_shape(x: Spec, shape: Shape) -> Spec:
+    given = [n for n in shape if n is not None and n != -1]
+    if len(shape) - len(given) > 1 or min(given, default=0) < 0:
+        raise ValueError(f"shape may hold one -1 and no other negative size; got {shape}")
+    count, step = product(*x.shape), math.prod(given)
+    rest = None if count is None else count // step if step else 0
+    result = tuple(rest if n == -1 else n for n in shape)
+    if count is not None and product(*result) != count:
+        raise ValueError(f"x of shape {x.shape} has {count} elements, which do not fill {shape}")
+    return Spec(result, x.dtype)
+
+
+@op(_reshape_shape, "x", shape=integers)
+def reshape(x: Array, shape: Any) -> Array:
+    """Cut the same run of values into other axes. One size may be -1: whatever is left.
+
+    >>> reshape([[1, 2, 3], [4, 5, 6]], (-1, 2)).tolist()
+    [[1, 2], [3, 4], [5, 6]]
+    """
+    return x.copy().reshape(_reshape_shape(x, shape).shape)
+
+
+@gradient_of(reshape)
+def _reshape_backward(upstream: Array, x: Array, shape: Any) -> Array:
+    return upstream.reshape(x.shape)
+
+
+def _order(perm: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
+    if perm is None:
+        return tuple(reversed(range(rank)))
+    order = tuple(check_axis(axis, rank, "perm's axis") for axis in perm)
+    if sorted(order) != list(range(rank)):
+        raise ValueError(f"perm must name each of x's {rank} axes once; got {perm}")
+    return order
+
+
+def _transpose_shape(x: Spec, perm: tuple[int, ...] | None) -> Spec:
+    return Spec(tuple(x.shape[axis] for axis in _order(perm, len(x.shape))), x.dtype)
+
+
+@op(_transpose_shape, "x", perm=optional(integers))
+def transpose(x: Array, perm: Any = None) -> Array:
+    """Reorder the axes: axis i of the result is axis perm[i] of x. By default, reverse them.
+
+    >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()
+    [[1, 4], [2, 5], [3, 6]]
+    """
+    return x.transpose(_order(perm, x.ndim)).copy()
+
+
+@gradient_of(transpose)
+def _transpose_backward(upstream: Array, x: Array, perm: Any) -> Array:
+    order = _order(perm, x.ndim)
+    return upstream.transpose(tuple(order.index(axis) for axis in range(x.ndim)))

@@ -7,7 +7,7 @@ at a time. That bounds the scratch memory, and keeps it in the processor's cache
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
@@ -150,12 +150,20 @@ class Windows:
         within = (row * self.rows.dilation, column * self.columns.dilation)
         return xp.lib.stride_tricks.as_strided(region, shape, (image, *between, *within, channel))
 
-    def touching(self, tile: Block) -> Block:
-        """The windows that span any cell of a tile of the input."""
-        return tile[0], self.rows.touching(tile[1]), self.columns.touching(tile[2])
+    def fold(self, dx: Array, dy: Array, windows_of: Callable[[Block], Array]) -> None:
+        """The transpose of `gather`: fill dx with the sum of windows, each put where it lay.
 
-    def add_back(self, total: Array, tile: Block, windows: Array, block: Block) -> None:
-        """The transpose of `gather`: add a block of windows to `total`, a tile of the input."""
+        `windows_of(block)` makes the windows of a block of dy's pixels.
+        """
+        channels = dx.shape[3]
+        for tile in blocks(dx, channels):
+            total = array_module(dx).zeros((*lengths(tile), channels), accumulator(dx.dtype))
+            touching = tile[0], self.rows.touching(tile[1]), self.columns.touching(tile[2])
+            for block in blocks(dy, math.prod(self.kernel) * channels + dy.shape[3], touching):
+                self._add_back(total, tile, windows_of(block), block)
+            dx[tile] = total
+
+    def _add_back(self, total: Array, tile: Block, windows: Array, block: Block) -> None:
         total = total[block[0].start - tile[0].start : block[0].stop - tile[0].start]
         for part, cells in self._links(block, tile):
             target = total[cells]

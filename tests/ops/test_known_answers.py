@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kitlib.graph.op import OPS, each
+from kitlib.graph.op import each
 from tests.helpers import run_on
 
 CASES = [
@@ -15,7 +15,6 @@ CASES = [
     for path in sorted((Path(__file__).parents[1] / "cases").glob("*.jsonl"))
     for line in path.read_text(encoding="utf-8").splitlines()
 ]
-CASES = [case for case in CASES if case["op"] in OPS]
 
 
 def decode(value):

@@ -1,0 +1,56 @@
+"""What every layer does: make its variables at the first call, to suit that input."""
+
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import common_device, device_of, move
+from kitlib.graph.arguments import as_array
+from kitlib.graph.dtypes import FLOAT
+from kitlib.graph.rules import check_channels, same_dtype
+from kitlib.graph.sources import Variable
+from kitlib.graph.tensor import Tensor
+from kitlib.shapes import attributes
+from kitlib.shapes.layouts import channel_axis
+
+
+class Layer:
+    """`variables` lists what training should change. It is empty until the first call."""
+
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(self, data_format: str) -> None:
+        self.variables: list[Variable] = []
+        self._data_format = attributes.data_format(data_format)
+        self._channels: int | None = None
+
+    def _build(self, channels: int, dtype: np.dtype) -> None:
+        raise NotImplementedError
+
+    def _variable(self, value: np.ndarray, dtype: Any) -> Variable:
+        return Variable(move(value.astype(dtype), self._device))
+
+    def _accept(self, x: Any) -> Any:
+        """x, checked. The first one decides the variables' sizes, dtype and device."""
+        name = f"{type(self).__name__}: x"
+        x = as_array(name, x)
+        same_dtype(FLOAT, **{name: x})
+        if x.shape is None or len(x.shape) not in self._ranks:
+            ranks = " or ".join(map(str, self._ranks))
+            raise ValueError(f"{name} must have rank {ranks}, batch first; got shape {x.shape}")
+        channels = x.shape[channel_axis(len(x.shape), self._data_format)]
+        if channels is None:
+            raise ValueError(f"{name} must have a known number of channels; got shape {x.shape}")
+        if self._channels is None:
+            self._device = common_device([("x", device_of(x))])
+            self._build(channels, x.dtype)
+            self._channels = channels
+        check_channels(name, x.shape, self._data_format, self._channels, "this layer")
+        return x
+
+
+def named(name: str, tensor: Tensor) -> Tensor:
+    """Name the op that made a tensor."""
+    assert tensor._call is not None
+    tensor._call.name = name
+    return tensor

@@ -1,0 +1,66 @@
+"""Softmax and its cross entropy. Both subtract each row's maximum, so that exp cannot overflow."""
+
+from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.dtypes import FLOAT, INDEX, widen
+from kitlib.graph.op import gradient_of, op
+from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
+from kitlib.ops.segments import check_range
+from kitlib.shapes.attributes import integer
+from kitlib.shapes.broadcasting import known
+
+
+def _shifted(logits: Array, axis: int) -> Array:
+    logits = widen(logits)
+    return logits - logits.max(axis, keepdims=True) if logits.size else logits
+
+
+def _softmax_shape(logits: Spec, axis: int) -> Spec:
+    check_axis(axis, len(logits.shape))
+    return Spec(logits.shape, same_dtype(FLOAT, logits=logits))
+
+
+@op(_softmax_shape, "logits", axis=integer)
+def softmax(logits: Array, axis: int = -1) -> Array:
+    """Probabilities from scores: y[k] = exp(logits[k]) / Σⱼ exp(logits[j]).
+
+    >>> softmax([1000.0, 1000.0]).tolist()
+    [0.5, 0.5]
+    """
+    weights = array_module(logits).exp(_shifted(logits, axis))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+@gradient_of(softmax)
+def _softmax_backward(upstream: Array, logits: Array, axis: int) -> Array:
+    y, upstream = softmax(widen(logits), axis), widen(upstream)
+    return y * (upstream - (upstream * y).sum(axis, keepdims=True))
+
+
+def _cross_entropy_shape(logits: Spec, labels: Spec) -> Spec:
+    if not logits.shape or logits.shape[-1] == 0:
+        raise ValueError(f"logits needs at least one class on its last axis; got {logits.shape}")
+    reason = f"one class number (not a one-hot row) for each row of logits {logits.shape}"
+    check_shape("labels", labels.shape, logits.shape[:-1], reason)
+    same_dtype(INDEX, labels=labels)
+    return Spec(tuple(map(known, logits.shape, labels.shape)), same_dtype(FLOAT, logits=logits))
+
+
+@op(_cross_entropy_shape, "logits", "labels")
+def sparse_softmax_cross_entropy(logits: Array, labels: Array) -> Array:
+    """The loss of each row: −log softmax(logits)[label] = log Σₖ exp(logits[k]) − logits[label].
+
+    >>> sparse_softmax_cross_entropy([[0.0, 100.0], [0.0, 100.0]], [0, 1]).tolist()
+    [100.0, 0.0]
+    """
+    xp = array_module(logits)
+    check_range("labels", labels, logits.shape[-1])
+    shifted = _shifted(logits, -1)
+    chosen = xp.take_along_axis(shifted, labels[..., None], -1)[..., 0]
+    return xp.log(xp.exp(shifted).sum(-1)) - chosen
+
+
+@gradient_of(sparse_softmax_cross_entropy)
+def _cross_entropy_backward(upstream: Array, logits: Array, labels: Array) -> Array:
+    y = softmax(widen(logits))
+    one_hot = array_module(y).arange(y.shape[-1]) == labels[..., None]
+    return widen(upstream)[..., None] * (y - one_hot)

@@ -1,0 +1,267 @@
+"""Pooling: one value from each window of each channel. Padding never takes part."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, device_of, move
+from kitlib.graph.dtypes import FLOAT, INDEX, REAL, accumulator, is_inexact, widen
+from kitlib.graph.op import Rule, gradient_of, op
+from kitlib.graph.rules import Spec, check_rank, check_shape, image_shape, same_dtype
+from kitlib.ops.reductions import total
+from kitlib.ops.segments import check_range, sum_by_index
+from kitlib.ops.windows import Axis, Block, Windows, blocks, new_images, nhwc, window_counts
+from kitlib.shapes.attributes import Padding, Pair, Shape, flag, shape
+from kitlib.shapes.broadcasting import agree, known
+from kitlib.shapes.layouts import from_nhwc
+from kitlib.shapes.sizes import extent
+
+
+def _pooled(dtypes: Sequence[str]) -> Rule:
+    def rule(
+        x: Spec,
+        ksize: Pair,
+        strides: Pair,
+        padding: Padding,
+        data_format: str,
+        dilations: Pair = (1, 1),
+    ) -> Spec:
+        batch, rows, columns, channels = image_shape("x", x.shape, data_format)
+        sizes = window_counts((rows, columns), ksize, strides, padding, dilations)
+        spans = list(map(extent, ksize, dilations))
+        if not isinstance(padding, str) and any(map(lambda p, n: max(p) >= n, padding, spans)):
+            raise ValueError(
+                f"padding {padding} must be smaller than the window, which spans {spans}: "
+                "a window of nothing but padding has no value"
+            )
+        return Spec(from_nhwc((batch, *sizes, channels), data_format), same_dtype(dtypes, x=x))
+
+    return rule
+
+
+def _real_cells(axis: Axis) -> np.ndarray:
+    """How many taps of each window along an axis fall inside the image."""
+    starts = np.arange(axis.outputs) * axis.stride - axis.before
+    first = np.maximum(-(starts // axis.dilation), 0)
+    counts = np.minimum(-((starts - axis.size) // axis.dilation), axis.kernel) - first
+    if (counts < 1).any():
+        raise ValueError(
+            f"with dilation {axis.dilation}, a window holds nothing but padding round an input of "
+            f"size {axis.size}. Use a smaller dilation or less padding."
+        )
+    return counts
+
+
+class _Pool(Windows):
+    """The windows over a batch, which `images` holds with its channels last."""
+
+    def __init__(
+        self,
+        x: Array,
+        ksize: Pair,
+        strides: Pair,
+        padding: Padding,
+        data_format: str,
+        dilations: Pair = (1, 1),
+    ) -> None:
+        self.images, self.data_format = nhwc(x, data_format), data_format
+        super().__init__(self.images.shape[1:3], ksize, strides, padding, dilations)
+        self._counts = _real_cells(self.rows), _real_cells(self.columns)
+
+    def each(self, reduce_block: Rule, dtype: Any = None) -> Array:
+        """The output, filled by `reduce_block(block)`."""
+        batch, _, _, channels = self.images.shape
+        y = new_images(self.images, (batch, *self.outputs, channels), self.data_format, dtype)
+        pixels = nhwc(y, self.data_format)
+        for block in blocks(pixels, math.prod(self.kernel) * channels):
+            pixels[block] = reduce_block(block)
+        return y
+
+    def counts(self) -> Array:
+        """The real cells in each window, as [1, rows, columns, 1]."""
+        counts = np.outer(*self._counts).astype(accumulator(self.images.dtype))
+        return move(counts[None, :, :, None], device_of(self.images))
+
+    def candidates(self, block: Block) -> Array:
+        """A block's windows, padded with a value that no real cell is below."""
+        lowest = -math.inf if is_inexact(self.images) else np.iinfo(self.images.dtype).min
+        return self.gather(self.images, block, lowest)
+
+
+def _over_taps(windows: Array, pairwise: Rule, at_once: Rule) -> Array:
+    """Reduce each window. For a few taps, going tap by tap is several times faster."""
+    if math.prod(windows.shape[3:5]) > 16:
+        return at_once(windows, (3, 4))
+    first, *rest = (windows[:, :, :, i, j] for i, j in np.ndindex(windows.shape[3:5]))
+    result = first.copy()
+    for tap in rest:
+        pairwise(result, tap, out=result)
+    return result
+
+
+@op(_pooled(REAL), "x")
+def max_pool2d(
+    x: Array,
+    ksize: Any,
+    strides: Any,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+) -> Array:
+    """y[n, r, c, k] = maxᵢⱼ x[n, r·stride + i·dilation − top, c·stride + j·dilation − left, k].
+
+    NaN propagates. The first of equal maxima takes the whole gradient.
+
+    >>> max_pool2d([[[[-5], [-2], [-7]]]], (1, 2), (1, 2), "SAME").ravel().tolist()
+    [-2, -7]
+    """
+    xp, pool = array_module(x), _Pool(x, ksize, strides, padding, data_format, dilations)
+    return pool.each(lambda block: _over_taps(pool.candidates(block), xp.maximum, xp.max))
+
+
+def _argmax(x: Array, y: Array, with_batch: bool, **geometry: Any) -> Array:
+    """The flat index in x of the first cell in each window that equals its maximum, y."""
+    xp, pool = array_module(x), _Pool(x, **geometry)
+    _, rows, columns, channels = pool.images.shape
+    cells = xp.arange(rows * columns).reshape(1, rows, columns, 1)
+    maxima, nowhere = nhwc(y, pool.data_format), rows * columns
+
+    def first(block: Block) -> Array:
+        values = pool.candidates(block)
+        wins = (values == widen(maxima[block])[:, :, :, None, None]) | (values != values)
+        places = pool.gather(cells, (slice(0, 1), *block[1:]), nowhere)
+        cell = _over_taps(xp.where(wins, places, nowhere), xp.minimum, xp.min)
+        k = xp.arange(channels)
+        index = cell * channels + k if pool.data_format == "NHWC" else k * nowhere + cell
+        images = xp.arange(block[0].start, block[0].stop).reshape(-1, 1, 1, 1)
+        return index + images * (nowhere * channels) if with_batch else index
+
+    return pool.each(first, "int64")
+
+
+@gradient_of(max_pool2d)
+def _max_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
+    indices = _argmax(x, max_pool2d(x, **geometry), False, **geometry)
+    return max_unpool2d(upstream, indices, x.shape)
+
+
+def _argmax_shape(x: Spec, include_batch_in_index: bool, **geometry: Any) -> tuple[Spec, Spec]:
+    values = _pooled(REAL)(x, **geometry)
+    return values, Spec(values.shape, np.dtype("int64"))
+
+
+@op(_argmax_shape, "x", include_batch_in_index=flag)
+def max_pool_with_argmax(
+    x: Array,
+    ksize: Any,
+    strides: Any,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    include_batch_in_index: bool = False,
+) -> tuple[Array, Array]:
+    """max_pool2d, and where each maximum came from: its flat index in its image, as laid out.
+
+    In NHWC that is (row · columns + column) · channels + channel. The first of equal maxima wins.
+
+    >>> values, indices = max_pool_with_argmax([[[[1], [9], [4], [4]]]], (1, 2), (1, 2))
+    >>> values.ravel().tolist(), indices.ravel().tolist()
+    ([9, 4], [1, 2])
+    """
+    geometry = {"ksize": ksize, "strides": strides, "padding": padding, "data_format": data_format}
+    values = max_pool2d(x, **geometry)
+    return values, _argmax(x, values, include_batch_in_index, **geometry)
+
+
+@gradient_of(max_pool_with_argmax)
+def _argmax_backward(upstream: Any, x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
+    return _max_pool_backward(upstream[0], x, **geometry)
+
+
+def _unpool_shape(
+    values: Spec, indices: Spec, output_shape: Shape, include_batch_in_index: bool
+) -> Spec:
+    image_shape("values", values.shape, "NHWC")
+    check_shape("indices", indices.shape, values.shape, "one index per value")
+    same_dtype(INDEX, indices=indices)
+    batch, *image = check_rank("output_shape", output_shape, "batch", "...", "...", "...")
+    if None in image or not agree(batch, values.shape[0]):
+        raise ValueError(
+            f"output_shape must be the shape that was pooled, with the batch of values "
+            f"{values.shape}; got {output_shape}"
+        )
+    return Spec((known(batch, values.shape[0]), *image), same_dtype(REAL, values=values))
+
+
+def _flat_indices(indices: Array, output_shape: Any, with_batch: bool) -> Array:
+    """Indices into the whole batch."""
+    batch, per_image = len(indices), math.prod(output_shape[1:])
+    mend = "Pooling and unpooling need the same shape and include_batch_in_index."
+    check_range("indices", indices, per_image * (batch if with_batch else 1), mend)
+    starts = array_module(indices).arange(batch).reshape(batch, 1, 1, 1) * per_image
+    return indices if with_batch else indices + starts
+
+
+@op(_unpool_shape, "values", "indices", output_shape=shape, include_batch_in_index=flag)
+def max_unpool2d(
+    values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool = False
+) -> Array:
+    """Put each value back at its flat index, with zeros elsewhere. Repeated indices add.
+
+    >>> max_unpool2d([[[[9], [4]]]], [[[[1], [2]]]], (1, 1, 4, 1)).ravel().tolist()
+    [0, 9, 4, 0]
+    """
+    sizes = (len(values), *output_shape[1:])
+    flat = _flat_indices(indices, sizes, include_batch_in_index).reshape(-1)
+    return sum_by_index(flat, widen(values).reshape(-1), math.prod(sizes)).reshape(sizes)
+
+
+@gradient_of(max_unpool2d)
+def _unpool_backward(
+    upstream: Array, values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool
+) -> Array:
+    return upstream.reshape(-1)[_flat_indices(indices, output_shape, include_batch_in_index)]
+
+
+@op(_pooled(FLOAT), "x")
+def avg_pool2d(
+    x: Array,
+    ksize: Any,
+    strides: Any,
+    padding: Any = "VALID",
+    data_format: str = "NHWC",
+    *,
+    dilations: Any = 1,
+) -> Array:
+    """The mean of each window's real cells: padding is not counted.
+
+    >>> avg_pool2d([[[[3.0], [6.0], [9.0]]]], (1, 3), 1, "SAME").ravel().tolist()
+    [4.5, 6.0, 7.5]
+    """
+    xp, pool = array_module(x), _Pool(x, ksize, strides, padding, data_format, dilations)
+    counts = pool.counts()
+
+    def mean(block: Block) -> Array:
+        sums = _over_taps(pool.gather(pool.images, block), xp.add, total)
+        return sums / counts[:, block[1], block[2]]
+
+    return pool.each(mean)
+
+
+@gradient_of(avg_pool2d)
+def _avg_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
+    xp, pool = array_module(x), _Pool(x, **geometry)
+    shares = widen(nhwc(upstream, pool.data_format)) / pool.counts()
+
+    def windows(block: Block) -> Array:
+        *pixels, channels = shares[block].shape
+        return xp.broadcast_to(
+            shares[block][:, :, :, None, None], (*pixels, *pool.kernel, channels)
+        )
+
+    dx = xp.empty(x.shape, x.dtype)
+    pool.fold(nhwc(dx, pool.data_format), shares, windows)
+    return dx

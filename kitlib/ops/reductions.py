@@ -1,0 +1,111 @@
+"""Ops that add many values into one: sums, means and matrix products."""
+
+import math
+from typing import Any
+
+from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.dtypes import INDEX, INEXACT, NUMBER, is_inexact, widen
+from kitlib.graph.op import gradient_of, op
+from kitlib.graph.rules import Spec, check_axis, same_dtype
+from kitlib.shapes.attributes import flag, integers, optional
+from kitlib.shapes.broadcasting import agree, broadcast
+
+
+def total(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
+    """A sum of floats that does not drift.
+
+    NumPy adds along a leading axis one row after another, and over a million rows a float32 total
+    loses several digits. So the total is kept in double precision.
+    """
+    x = widen(x)
+    double = "complex128" if x.dtype.kind == "c" else "float64"
+    return x.sum(axes, dtype=double, keepdims=keepdims).astype(x.dtype)
+
+
+def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    """The gradient of an operand that was broadcast: a value used n times gets n gradients."""
+    if gradient.shape == shape:
+        return gradient
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    stretched = tuple(axis for axis, n in enumerate(padded) if n == 1)
+    return total(gradient, stretched).reshape(shape)
+
+
+def _axes(axis: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
+    axes = tuple(range(rank)) if axis is None else tuple(check_axis(a, rank) for a in axis)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis names an axis twice: {axis}")
+    return axes
+
+
+def _reduced(x: Spec, axis: Any, keepdims: bool) -> Spec:
+    axes = _axes(axis, len(x.shape))
+    shape = (1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes)
+    return Spec(tuple(shape), same_dtype(NUMBER, x=x))
+
+
+@op(_reduced, "x", axis=optional(integers), keepdims=flag)
+def reduce_sum(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    """The sum over one axis, several, or all. Integers keep their dtype, and wrap.
+
+    >>> reduce_sum([[1, 2], [3, 4]], axis=0).tolist()
+    [4, 6]
+    """
+    axes = _axes(axis, x.ndim)
+    return total(x, axes, keepdims) if is_inexact(x) else x.sum(axes, keepdims=keepdims)
+
+
+@gradient_of(reduce_sum)
+def _sum_backward(upstream: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    upstream = upstream.reshape(_reduced(x, axis, keepdims=True).shape)
+    return array_module(x).broadcast_to(upstream, x.shape).copy()
+
+
+def _count(x: Array, axis: Any) -> int:
+    return math.prod(x.shape[a] for a in _axes(axis, x.ndim))
+
+
+@op(_reduced, "x", axis=optional(integers), keepdims=flag)
+def reduce_mean(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    """The mean over one axis, several, or all. A mean of integers is cut towards zero.
+
+    >>> reduce_mean([[1.0, 2.0], [3.0, 4.0]], axis=1).tolist()
+    [1.5, 3.5]
+    """
+    axes, count = _axes(axis, x.ndim), _count(x, axis)
+    if is_inexact(x):
+        return total(x, axes, keepdims) / count
+    xp, sums = array_module(x), x.sum(axes, keepdims=keepdims)
+    return xp.sign(sums) * (xp.abs(sums) // max(count, 1))
+
+
+@gradient_of(reduce_mean)
+def _mean_backward(upstream: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    return _sum_backward(widen(upstream) / _count(x, axis), x, axis, keepdims)
+
+
+def _matmul_shape(a: Spec, b: Spec) -> Spec:
+    if min(len(a.shape), len(b.shape)) < 2 or not agree(a.shape[-1], b.shape[-2]):
+        raise ValueError(
+            f"a must be [..., rows, k] and b [..., k, columns]; got {a.shape} and {b.shape}. "
+            "Transpose one of them, or give a vector a second axis."
+        )
+    batch = broadcast(a.shape[:-2], b.shape[:-2])
+    return Spec((*batch, a.shape[-2], b.shape[-1]), same_dtype(INEXACT + INDEX, a=a, b=b))
+
+
+@op(_matmul_shape, "a", "b")
+def matmul(a: Array, b: Array) -> Array:
+    """The matrix product y[..., i, j] = Σₖ a[..., i, k] · b[..., k, j]. Leading axes broadcast.
+
+    >>> matmul([[1, 2]], [[10], [100]]).tolist()
+    [[210]]
+    """
+    return widen(a) @ widen(b)
+
+
+@gradient_of(matmul)
+def _matmul_backward(upstream: Array, a: Array, b: Array) -> Any:
+    da = widen(upstream) @ widen(b).conj().swapaxes(-1, -2)
+    db = widen(a).conj().swapaxes(-1, -2) @ widen(upstream)
+    return unbroadcast(da, a.shape), unbroadcast(db, b.shape)

@@ -1,0 +1,108 @@
+"""Resizing: each output pixel is a weighted mean of input pixels, one axis at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, device_of, move
+from kitlib.graph.dtypes import ANY, REAL, is_inexact, widen
+from kitlib.graph.op import gradient_of, op
+from kitlib.graph.rules import Spec, same_dtype
+from kitlib.ops.resize_taps import Taps, taps
+from kitlib.ops.segments import sum_by_index
+from kitlib.shapes.attributes import Pair, flag, is_sequence, one_of, pair
+
+METHODS = ("nearest", "bilinear", "bicubic", "area")
+COORDINATES = ("half_pixel", "asymmetric", "align_corners")
+
+
+def image_axes(rank: int, data_format: str) -> Pair:
+    """The axes of the rows and the columns."""
+    return (rank - 2, rank - 1) if data_format == "NCHW" else (rank - 3, rank - 2)
+
+
+def _size(name: str, value: Any) -> Pair:
+    if not is_sequence(value) or len(value) != 2:
+        raise ValueError(f"{name} must be (rows, columns); got {value!r}")
+    return pair(name, value)
+
+
+def _shape(
+    x: Spec, size: Pair, method: str, coordinates: str, antialias: bool, data_format: str
+) -> Spec:
+    if len(x.shape) not in (3, 4):
+        raise ValueError(
+            f"x must be a batch (rank 4) or one image (rank 3); got shape {x.shape}. "
+            "A grey image needs a channel axis."
+        )
+    if antialias and coordinates != "half_pixel" and method in ("bilinear", "bicubic"):
+        raise ValueError(f"antialias=True needs coordinates='half_pixel'; got {coordinates!r}")
+    rows, columns = image_axes(len(x.shape), data_format)
+    if 0 in (x.shape[rows], x.shape[columns]):
+        raise ValueError(f"x has no pixels to read: shape {x.shape}")
+    dtype = same_dtype(ANY if method == "nearest" else REAL, x=x)
+    dtype = dtype if method == "nearest" or is_inexact(x) else np.dtype("float32")
+    return Spec((*x.shape[:rows], *size, *x.shape[columns + 1 :]), dtype)
+
+
+def resample(x: Array, axis: int, found: Taps) -> Array:
+    """y[o] = Σₜ weights[o, t] · x[cells[o, t]] along one axis."""
+    cells = move(found.cells, device_of(x))
+    if cells.shape[1] == 1:
+        return x.take(cells[:, 0], axis)
+    weights = found.weights.astype(x.dtype).reshape(cells.shape + (1,) * (x.ndim - 1 - axis))
+    terms = x.take(cells, axis)
+    terms *= move(weights, device_of(x))
+    return terms.sum(axis + 1)
+
+
+@op(
+    _shape,
+    "x",
+    size=_size,
+    method=one_of(*METHODS),
+    coordinates=one_of(*COORDINATES),
+    antialias=flag,
+)
+def resize(
+    x: Array,
+    size: Any,
+    method: str = "bilinear",
+    coordinates: str = "half_pixel",
+    antialias: bool = False,
+    data_format: str = "NHWC",
+) -> Array:
+    """Resample a batch, or one image, to `size` = (rows, columns).
+
+    With r = input size / output size, output o samples the input at
+
+        half_pixel      (o + ½)·r − ½                            TensorFlow 2
+        asymmetric      o·r                                      TensorFlow 1
+        align_corners   o·(input size − 1) / (output size − 1)
+
+    `method` is "nearest", "bilinear", "bicubic" or "area". `antialias` widens the bilinear and
+    bicubic filters when shrinking. Integers give float32, except with "nearest".
+
+    >>> [resize([[[0], [12]]], (1, 4), coordinates=c).ravel().tolist() for c in COORDINATES]
+    [[0.0, 3.0, 9.0, 12.0], [0.0, 6.0, 12.0, 12.0], [0.0, 4.0, 8.0, 12.0]]
+    """
+    y = x if method == "nearest" else widen(x) if is_inexact(x) else x.astype("float32")
+    axes = zip(image_axes(x.ndim, data_format), size, strict=True)
+    for axis, outputs in sorted(axes, key=lambda a: a[1] / x.shape[a[0]]):  # shrink first
+        if outputs != x.shape[axis]:
+            y = resample(y, axis, taps(x.shape[axis], outputs, method, coordinates, antialias))
+    return y.copy() if y is x else y
+
+
+@gradient_of(resize)
+def _resize_backward(upstream: Array, x: Array, size: Pair, data_format: str, **how: Any) -> Array:
+    xp, dx = array_module(x), widen(upstream)
+    for axis, outputs in zip(image_axes(x.ndim, data_format), size, strict=True):
+        cells, weights = taps(x.shape[axis], outputs, **how)
+        used = np.nonzero(weights)
+        sources, targets, shares = (
+            move(a, device_of(x)) for a in (used[0], cells[used], weights[used].astype(dx.dtype))
+        )
+        terms = xp.moveaxis(dx, axis, 0)[sources] * shares.reshape(-1, *[1] * (x.ndim - 1))
+        dx = xp.moveaxis(sum_by_index(targets, terms, x.shape[axis]), 0, axis)
+    return dx
