@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -29,11 +30,12 @@ def started(root, *arguments, **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "JUPYTER"))}
     home = root.parent / "jupyter"
     folders = {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    keyboard, terminal = os.openpty()  # Jupyter handles Ctrl-C only when it has a terminal
     with subprocess.Popen(
         [sys.executable, root / "start.py", *arguments],
         cwd=root.parent,
         env={**inherited, **folders, "KITLIB_DEVICE": "cpu", "BROWSER": "true", **variables},
-        stdin=subprocess.DEVNULL,
+        stdin=terminal,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -51,6 +53,8 @@ def started(root, *arguments, **variables):
         finally:
             watchdog.cancel()
             kill()
+            os.close(keyboard)
+            os.close(terminal)
 
 
 def wait_for(process, pattern):
@@ -73,6 +77,15 @@ def get(port, path):
         connection.request("GET", path)
         response = connection.getresponse()
         return response.status, response.read()
+
+
+def wait_until_listening(process, port):
+    """Jupyter prints its link a moment before it opens the port."""
+    while process.poll() is None:
+        with contextlib.suppress(ConnectionRefusedError):
+            return get(port, "/api")
+        time.sleep(0.1)
+    pytest.fail(f"the server ended:\n{process.stdout.read()}")
 
 
 def free_port():
@@ -105,12 +118,15 @@ def test_a_newcomers_day(tmp_path):
     with started(root, JUPYTER_PORT=str(port), JUPYTER_PORT_RETRIES="0") as process:
         link = rf"http://127\.0\.0\.1:{port}/lab/tree/{LESSON}\?token=(\w{{32,}})"
         token = re.search(link, wait_for(process, link))[1]
+        wait_until_listening(process, port)
         assert get(port, f"/api/contents/{LESSON}")[0] == 403
         assert get(port, f"/api/contents/{LESSON}?token=wrong")[0] == 403
         status, body = get(port, f"/api/contents/{LESSON}?token={token}")
         assert (status, json.loads(body)["type"]) == (200, "notebook")
         (info,) = (tmp_path / "jupyter/RUNTIME").glob("jpserver-*.json")
         assert json.loads(info.read_bytes())["hostname"] == "127.0.0.1"
+        os.killpg(process.pid, signal.SIGINT)
+        wait_for(process, "interrupted")  # the first Ctrl-C only asks
         assert "Traceback" not in press_ctrl_c(process)
         assert process.returncode == 0
 
