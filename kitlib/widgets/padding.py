@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kitlib.widgets.axes import layout_of
 from kitlib.widgets.linear import Term
 from kitlib.widgets.window import Cell
 
@@ -137,7 +138,7 @@ def _attribute(trace: "Trace", name: str, letter: str) -> list[int] | None:
     values = trace.call.attributes
     value: Any = values.get(name, values.get(name + "s"))
     if isinstance(value, list | tuple) and len(value) in (2, 4):
-        layout = "NCHW" if trace.operands[-1].axes == "NCHW" else "NHWC"
+        layout = layout_of(values.get("data_format"))
         value = value[("HW" if len(value) == 2 else layout).index(letter)]
     numbers = list(value) if isinstance(value, list | tuple) else [value]
     return numbers if numbers and all(isinstance(n, int | np.integer) for n in numbers) else None

@@ -5,7 +5,8 @@ from made-up ones, and push cells far in both directions.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -84,11 +85,12 @@ class Probe:
             raise Untraceable("the shape of its result depends on the values")
         return result
 
-    def vary(self, arrays: Arrays, k: int, where: Any, sign: int = 1) -> Arrays:
+    def vary(self, arrays: Arrays, k: int, where: Any, sign: float) -> Arrays:
         """Push some cells of input `k` well beyond the others, by amounts that will not cancel."""
         array = arrays[k].copy()
         push = self.random.uniform(20, 60, array[where].shape) * sign
-        array[where] += np.asarray(push).astype(array.dtype)
+        with np.errstate(all="ignore"):
+            array[where] += np.asarray(push).astype(array.dtype)
         return [*arrays[:k], array, *arrays[k + 1 :]]
 
     @cached_property
@@ -103,8 +105,9 @@ class Probe:
     @cached_property
     def linear(self) -> bool:
         """Whether the results move in a straight line as any one input does."""
-        if any(mask.any() for mask in self.differs(self.result, self.run(self.made_up))):
+        if any(mask.any() for mask in differences(self.result, self.run(self.made_up))):
             raise Untraceable("it gives different results for the same inputs")
+        moved = False  # a function that is flat here may have a step somewhere else
         try:
             for k in self.data:
                 step = 4 * self.signed[k]
@@ -115,49 +118,56 @@ class Probe:
                 for middle, up, down in zip(self.result, *ends, strict=True):
                     if not np.isfinite([up, down]).all():
                         return False
+                    moved = moved or bool((up != down).any())
                     error = np.abs(widen(up) + widen(down) - 2 * widen(middle))
                     if not (error <= 4 * max(noise(up), noise(down))).all():
                         return False
         except Untraceable:
             return False
-        return bool(self.data)
+        return moved
 
     @cached_property
-    def trials(self) -> list[tuple[Arrays, Arrays, int]]:
+    def trials(self) -> list[tuple[Arrays, Arrays, float]]:
         """Starting points, their results, and which way to push."""
-        trials = [(self.made_up, self.result, 1)]
-        if not self.linear:
-            small = [  # where tanh and its kind have not flattened out
-                np.array(a / 16, a.dtype) if k in self.data else a
-                for k, a in enumerate(self.signed)
-            ]
-            trials.append((self.made_up, self.result, -1))
-            for arrays in (small, self.real):
-                try:
-                    trials.append((arrays, self.run(arrays), 1))
-                except Untraceable:  # values outside the function's domain: the others will do
-                    continue
+        trials = [(self.made_up, self.result, 1.0)]
+        if self.linear:
+            return trials
+        trials.append((self.made_up, self.result, -1))
+        small = self._each(self.signed, lambda a: a / 16)  # where tanh has not flattened out
+        starts = [small, self.real]
+        if all(y.dtype == bool for y in self.result):  # a test: of equality, for NaN, for infinity
+            starts.append(self._each(self.made_up, np.ones_like))
+            trials += [(self.made_up, self.result, push) for push in (np.nan, np.inf)]
+        for arrays in starts:
+            with suppress(Untraceable):  # outside the function's domain: the others will do
+                trials.append((arrays, self.run(arrays), 1))
         return trials
 
-    def differs(self, before: Arrays, after: Arrays) -> Arrays:
-        masks = []
-        for a, b in zip(before, after, strict=True):
-            with np.errstate(all="ignore"):
-                same = (a == b) | (np.abs(widen(a) - widen(b)) <= noise(a)) | ((a != a) & (b != b))
-            masks.append(np.asarray(~same))
-        return masks
+    def _each(self, arrays: Arrays, change: Callable[[np.ndarray], Any]) -> Arrays:
+        return [np.array(change(a), a.dtype) if k in self.data else a for k, a in enumerate(arrays)]
+
+    def _pushes(self, k: int, where: Any) -> Iterator[tuple[Arrays, Arrays]]:
+        """The results before and after each trial's push on `input[k][where]`."""
+        for n, (arrays, result, sign) in enumerate(self.trials):
+            try:
+                yield result, self.run(self.vary(arrays, k, where, sign))
+            except Untraceable:
+                if n == 0:
+                    raise
 
     def changes(self, k: int, where: Any) -> Arrays:
         """For each output, a mask of the cells that depend on `input[k][where]`."""
-        (arrays, result, sign), *others = self.trials
-        masks = self.differs(result, self.run(self.vary(arrays, k, where, sign)))
-        for arrays, result, sign in others:
-            try:
-                more = self.differs(result, self.run(self.vary(arrays, k, where, sign)))
-            except Untraceable:
-                continue
-            masks = [np.asarray(a | b) for a, b in zip(masks, more, strict=True)]
-        return masks
+        trials = [differences(*results) for results in self._pushes(k, where)]
+        return [np.asarray(np.any(masks, axis=0)) for masks in zip(*trials, strict=True)]
+
+    def hits(self, k: int, where: Any, watched: Sequence[Window], hoped: Any) -> np.ndarray:
+        """As `changes`, for the watched cells only, stopping once all of `hoped` have changed."""
+        found = np.zeros_like(hoped)
+        for before, after in self._pushes(k, where):
+            found |= np.concatenate(differences(before, after, watched), axis=None)
+            if found[hoped].all():
+                break
+        return found
 
     def links(self, k: int, window: Window, watched: Sequence[Window]) -> Links:
         """What each cell in a window on input `k` feeds, among the watched output cells.
@@ -174,10 +184,11 @@ class Probe:
         for axis, cut in enumerate(window):
             for i in range(cut.start, cut.stop) if cut.stop - cut.start > 1 and cells else ():
                 slab = (*window[:axis], slice(i, i + 1), *window[axis + 1 :])
-                feeds[[cell[axis] == i for cell in cells]] &= pick(self.changes(k, slab), watched)
+                inside = [cell[axis] == i for cell in cells]
+                feeds[inside] &= self.hits(k, slab, watched, feeds[inside].any(axis=0))
         groups = _disjoint_groups(feeds)
         for group in groups:
-            feeds[group] &= pick(self.changes(k, at(cells, group)), watched)
+            feeds[group] &= self.hits(k, at(cells, group), watched, feeds[group].any(axis=0))
         return Links(feeds, groups)
 
     def _selects(self, k: int, cell: tuple[int, ...], watched: Sequence[Window]) -> np.ndarray:
@@ -193,7 +204,7 @@ class Probe:
                     result = self.run([*self.made_up[:k], array, *self.made_up[k + 1 :]])
                 except Untraceable:  # out of range
                     continue
-                seen.append(pick(self.differs(self.result, result), watched))
+                seen.append(pick(differences(self.result, result), watched))
         return np.all(seen, axis=0) if seen else np.array(False)
 
 
@@ -205,6 +216,18 @@ def at(cells: Sequence[tuple[int, ...]], group: Sequence[int]) -> tuple:
 def pick(arrays: Arrays, windows: Sequence[Window]) -> np.ndarray:
     """The cells in the windows, as one vector."""
     return np.concatenate([np.ravel(a[w]) for a, w in zip(arrays, windows, strict=True)])
+
+
+def differences(before: Arrays, after: Arrays, windows: Sequence[Window] = ()) -> Arrays:
+    """Where two results differ by more than rounding, within the windows if there are any."""
+    masks = []
+    for n, (a, b) in enumerate(zip(before, after, strict=True)):
+        if windows:
+            a, b = np.asarray(a[windows[n]]), np.asarray(b[windows[n]])
+        with np.errstate(all="ignore"):
+            same = (a == b) | (np.abs(widen(a) - widen(b)) <= noise(a)) | ((a != a) & (b != b))
+        masks.append(np.asarray(~same))
+    return masks
 
 
 def widen(array: np.ndarray) -> np.ndarray:

@@ -55,9 +55,9 @@ class Scene:
         return number(self.values[cell] - self.total(self.trace.sums[cell]))
 
     def first_choice(self) -> Cell | None:
-        """The output cell to point at until the reader does."""
-        fed = (c for c, feeds in self.trace.feeds.items() if feeds and c not in self.ghosts)
-        return next(fed, None)
+        """The output cell to point at until the reader does: the first of the best fed."""
+        counts = {c: len(feeds) for c, feeds in self.trace.feeds.items() if c not in self.ghosts}
+        return max(counts, key=counts.__getitem__, default=None)
 
     def panel(self, k: int, contents: list, masks: dict | None = None, **options: Any) -> Panel:
         """Array `k` as it is drawn, with `contents` in its cells."""

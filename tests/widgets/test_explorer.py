@@ -25,6 +25,10 @@ CALLS = {
     "stack": (kl.stack, [X[0, 0], X[0, 1]]),
     "unstack": (kl.unstack, X[0]),
     "layout": (kl.nhwc_to_nchw, X),
+    "argmax": (kl.max_pool_with_argmax, X, 3, 2, "SAME"),
+    "resize": (kl.resize, X, (4, 7)),
+    "batch_norm": (kl.batch_norm, X, W[0, 0, 0], W[0, 1, 0]),
+    "scatter": (kl.scatter_add, X[0, 0], [1, 4, 1], W[0, :, 0]),
     "loop": (loop_conv, X[0, :, :, 0], W[:, :, 0, 0]),
     "pool": (loop_max_pool, X[0, :, :, 0]),
     "large": (kl.conv2d, np.tile(X, (1, 8, 8, 1)), W[..., :1]),
@@ -50,6 +54,17 @@ def test_every_control_through_its_range(name):
             assert values[shown["value"]] == value
             assert bool(scene["error"]) != any(panel["output"] for panel in scene["panels"])
             assert scene["note"] == ""
+
+
+def test_every_device_gives_the_same_scene_and_text(device):
+    host = kl.explore(kl.conv2d, X, W, padding="SAME")
+    with kl.device(device):
+        x, w = kl.to_device(X, device), kl.to_device(W, device)
+        there = kl.explore(kl.conv2d, x, w, padding="SAME")
+        for explorer in (host, there):
+            explorer._move("strides", 2)
+    assert there._scene == host._scene
+    assert repr(there) == repr(host)
 
 
 def test_a_control_reaches_the_op():

@@ -121,6 +121,28 @@ def test_every_cell_of_a_pooling_window_feeds_it_whichever_wins():
         assert trace.feeds[2, (i, j)] == {c for c in window if 0 <= c[1][0] < 5 and c[1][1] >= 0}
 
 
+@pytest.mark.parametrize("size", [(4, 5), (2, 3)])
+def test_an_average_leaves_its_padding_out_of_the_sum(size):
+    def average_pool(x, ksize=3, strides=2, padding="SAME"):
+        x = np.pad(x, pads(padding, x.shape, (ksize, ksize), strides), constant_values=np.nan)
+        windows = np.lib.stride_tricks.sliding_window_view(x, (ksize, ksize))
+        return np.nanmean(windows[::strides, ::strides], axis=(2, 3))
+
+    trace = trace_of(average_pool, numbers(*size))
+    assert trace.margins[0] == [(0, 1), (1, 1)]
+    count = 2 * min(3, size[0])
+    assert len(trace.feeds[1, (0, 0)]) == 9
+    assert [term.factor for term in trace.sums[1, (0, 0)]] == pytest.approx([1 / count] * count)
+
+
+@pytest.mark.parametrize("function", [np.isnan, np.isinf, np.equal, np.less, np.floor, np.maximum])
+def test_elementwise_functions_that_are_flat_nearly_everywhere(function):
+    trace = trace_of(function, *[np.arange(3.0) + 5 * k for k in range(function.nin)])
+    assert list(trace.feeds.values()) == [
+        {(k, (i,)) for k in range(function.nin)} for i in range(3)
+    ]
+
+
 def test_normalising_links_a_whole_channel():
     def normalise(x, scale):
         mean = x.mean((0, 1, 2))
