@@ -99,13 +99,32 @@ from kitlib.ops.unary import (
 )
 
 if TYPE_CHECKING:
+    from kitlib.course import exercise, progress
     from kitlib.images import load_image
-    from kitlib.widgets import explore
+    from kitlib.validate import (
+        assert_all_close,
+        assert_reproducible,
+        check,
+        check_gradient,
+        diagnose,
+    )
+    from kitlib.widgets import explore, views
 
 __version__ = "0.1.0"
 
 # These bring heavier libraries with them, so each is imported on first use.
-_LAZY = {"explore": "kitlib.widgets", "load_image": "kitlib.images"}
+_LAZY = {
+    "assert_all_close": "kitlib.validate",
+    "assert_reproducible": "kitlib.validate",
+    "check": "kitlib.validate",
+    "check_gradient": "kitlib.validate",
+    "diagnose": "kitlib.validate",
+    "exercise": "kitlib.course",
+    "explore": "kitlib.widgets",
+    "load_image": "kitlib.images",
+    "progress": "kitlib.course",
+    "views": "kitlib.widgets",
+}
 
 __all__ = [
     "DeviceError",
@@ -115,11 +134,15 @@ __all__ = [
     "abs",
     "accumulate_n",
     "add",
+    "assert_all_close",
+    "assert_reproducible",
     "avg_pool2d",
     "batch_norm",
     "bias_add",
     "cast",
     "ceil",
+    "check",
+    "check_gradient",
     "complex",
     "compute_gradient",
     "concat",
@@ -133,8 +156,10 @@ __all__ = [
     "depth_to_space",
     "deterministic",
     "device",
+    "diagnose",
     "equal",
     "evaluate",
+    "exercise",
     "exp",
     "explore",
     "floor",
@@ -178,6 +203,7 @@ __all__ = [
     "placeholder",
     "pow",
     "prefetch_to_devices",
+    "progress",
     "py_func",
     "real",
     "reciprocal",
@@ -215,6 +241,7 @@ __all__ = [
     "transpose",
     "truediv",
     "unstack",
+    "views",
 ]
 
 

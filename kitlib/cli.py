@@ -1,22 +1,54 @@
-"""The `kitlib` command."""
+"""The `kitlib` command.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`, which gives the
+exit status. Only the module of the one that is asked for is imported.
+"""
 
 import argparse
+import importlib
+import io
+import sys
 from collections.abc import Sequence
 
 import kitlib
 from kitlib.devices.doctor import doctor
 
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("kitlib", description="Learn and validate tensor ops.")
-    parser.add_argument("--version", action="version", version=f"kitlib {kitlib.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("doctor", help="show versions and devices, and why there is no GPU")
-    return parser
+COMMANDS = {
+    "lab": ("course.lab", "copy the lessons to a folder and open JupyterLab there"),
+    "reset": ("course.reset", "restore a lesson, keeping a backup of your version"),
+    "check": ("validate.check_command", "check a function against an op"),
+    "diagnose": ("validate.diagnose_command", "explain one recorded call, from an .npz file"),
+    "grade": ("course.grading.command", "mark a folder or a zip of learners' notebooks"),
+    "export": ("course.export", "write the course as a static site"),
+    "wheels": ("course.wheels", "make a folder from which the kit installs with no network"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else list(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console can show × and √
+
+    parser = argparse.ArgumentParser("kitlib", description="Learn and validate tensor ops.")
+    parser.add_argument("--version", action="version", version=f"kitlib {kitlib.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    summary = "show versions and devices, and why there is no GPU"
+    commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=_doctor)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"kitlib.{module_name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
     text, healthy = doctor(kitlib.__version__)
     print(text)
     return 0 if healthy else 1
