@@ -7,17 +7,21 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9
+  - filelock>=3.16
   - ipywidgets>=8.1
   - jupyterlab>=4.2
+  - latex2mathml>=3.77
   - matplotlib-base>=3.9
   - ml_dtypes>=0.5
   - nbclient>=0.10
+  - nbconvert>=7.16
   - nbformat>=5.10
   - nbval>=0.11
   - numpy>=2.1
   - pillow>=11
   - psutil>=5.9
   - pytest>=8.2
+  - threadpoolctl>=3.5
   - tqdm>=4.66
   - pip
   - pip:
