@@ -16,9 +16,9 @@ from typing import Any
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import accumulator, widen
 from kitlib.graph.op import gradient_of, op
-from kitlib.ops import conv_shapes
+from kitlib.ops import conv_shapes, winograd
 from kitlib.ops.windows import Block, Windows, blocks, lengths, new_images, nhwc
-from kitlib.shapes.attributes import optional, positive, shape
+from kitlib.shapes.attributes import one_of, optional, positive, shape
 from kitlib.shapes.layouts import as_nhwc
 
 
@@ -37,7 +37,7 @@ def _merged(matrices: Array, leading: tuple[int, ...]) -> Array:
     return array_module(split).moveaxis(split, 0, -2).reshape(*leading, -1)
 
 
-@op(conv_shapes.conv2d, "x", "filters", groups=positive)
+@op(conv_shapes.conv2d, "x", "filters", groups=positive, algorithm=one_of("gemm", "winograd"))
 def conv2d(
     x: Array,
     filters: Array,
@@ -47,6 +47,7 @@ def conv2d(
     *,
     dilations: Any = 1,
     groups: int = 1,
+    algorithm: str = "gemm",
 ) -> Array:
     """Slide filters [rows, columns, in channels / groups, out channels] over a batch of images.
 
@@ -54,7 +55,8 @@ def conv2d(
                      i,j,k                                               · filters[i, j, k, o]
 
     The filters are not flipped. With groups, each block of output channels sees only its own
-    block of input channels.
+    block of input channels. "gemm" adds up these very products, so it is exact on small integers.
+    "winograd", for 3×3 filters at stride 1, needs a quarter as many, and rounds more.
 
     >>> import numpy as np
     >>> x = np.float32([1, 2, 3, 4]).reshape(1, 1, 4, 1)
@@ -67,6 +69,9 @@ def conv2d(
     if y.size == 0:
         return y
     pixels = nhwc(y, data_format)
+    if algorithm == "winograd":
+        winograd.convolve(x, filters, windows, pixels)
+        return y
     weights = _matrices(filters, groups)
     for block in blocks(pixels, groups * sum(weights.shape[1:])):
         patches = _matrices(windows.gather(x, block), groups)
@@ -75,7 +80,9 @@ def conv2d(
 
 
 @gradient_of(conv2d)
-def _conv2d_backward(upstream: Array, x: Array, filters: Array, **geometry: Any) -> Any:
+def _conv2d_backward(
+    upstream: Array, x: Array, filters: Array, algorithm: str = "gemm", **geometry: Any
+) -> Any:
     return (
         conv2d_backprop_input(x.shape, filters, upstream, **geometry),
         conv2d_backprop_filter(x, filters.shape, upstream, **geometry),

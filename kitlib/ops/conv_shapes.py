@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kitlib.graph.dtypes import FLOAT
+from kitlib.graph.dtypes import FLOAT, is_inexact
 from kitlib.graph.rules import (
     Spec,
     check_channels,
@@ -13,7 +13,7 @@ from kitlib.graph.rules import (
 )
 from kitlib.ops.windows import window_counts
 from kitlib.shapes.attributes import Padding, Pair, Shape, per_axis
-from kitlib.shapes.broadcasting import agree, known, product
+from kitlib.shapes.broadcasting import agree, compatible, known, product
 from kitlib.shapes.layouts import as_nhwc, from_nhwc
 from kitlib.shapes.sizes import transposed_size
 
@@ -71,9 +71,31 @@ def _input_shape(
     return from_nhwc((known(batch, given[0]), rows, columns, channels), data_format)
 
 
-def conv2d(x: Spec, filters: Spec, **geometry: Any) -> Spec:
+def _check_winograd(filters: Spec, strides: Pair, dilations: Pair, groups: int, **_: Any) -> None:
+    rules = [
+        (compatible(filters.shape[:2], (3, 3)), "3×3 filters", f"shape {filters.shape}"),
+        (strides == (1, 1), "strides of 1", strides),
+        (dilations == (1, 1), "dilations of 1", dilations),
+        (groups == 1, "one group", f"groups={groups}"),
+    ]
+    for holds, needed, got in rules:
+        if not holds:
+            raise ValueError(
+                f"algorithm='winograd' needs {needed}; got {got}. Use algorithm='gemm'."
+            )
+    if not is_inexact(filters):
+        raise TypeError(
+            f"algorithm='winograd' divides, so it needs floats; got {filters.dtype}. "
+            "Use algorithm='gemm'."
+        )
+
+
+def conv2d(x: Spec, filters: Spec, algorithm: str = "gemm", **geometry: Any) -> Spec:
     shape = _convolved(x.shape, filters.shape, **geometry)
-    return Spec(shape, same_dtype(DTYPES, x=x, filters=filters))
+    dtype = same_dtype(DTYPES, x=x, filters=filters)
+    if algorithm == "winograd":
+        _check_winograd(filters, **geometry)
+    return Spec(shape, dtype)
 
 
 def backprop_input(input_sizes: Shape, filters: Spec, out_backprop: Spec, **geometry: Any) -> Spec:
