@@ -1,7 +1,8 @@
 """Set up kitlib in .venv, then open the lessons or run the tests.
 
-python start.py                     open JupyterLab on the first lesson
+python start.py                     copy the lessons to ~/kitlib-lessons and open JupyterLab there
 python start.py test [ARGUMENTS]    run the tests and the notebooks; ARGUMENTS go to pytest
+python start.py COMMAND [...]       run `kitlib COMMAND`, such as `lab DIR`, `reset 3` or `doctor`
 """
 
 # This file keeps to Python 2's syntax, so that any Python can say that it is too old.
@@ -31,7 +32,7 @@ PYTHON = VENV / ("Scripts/python.exe" if WINDOWS else "bin/python")
 STAMP = VENV / "kitlib-install.txt"  # UNFINISHED, or the folder and pyproject.toml installed
 GPU_STAMP = VENV / "kitlib-gpu.txt"  # the CuPy extra that has been tried
 UNFINISHED = "unfinished"
-FIRST_LESSON = "notebooks/01-setup-and-devices.ipynb"
+COMMANDS = ("check", "diagnose", "doctor", "export", "grade", "lab", "reset", "test", "wheels")
 CUPY = {"gpu": "cupy-cuda12x", "gpu13": "cupy-cuda13x"}
 
 PYTHON_WORKS = "import sys; assert sys.version_info >= (3, 11) and sys.prefix != sys.base_prefix"
@@ -128,9 +129,8 @@ def install_cupy():  # type: () -> None
 
 def hand_over(arguments):  # type: (list[str]) -> int
     """Run a module of .venv in place of this script, leaving Ctrl-C to it."""
-    command = [str(PYTHON), "-m"] + arguments
+    command = [str(PYTHON), "-P", "-m"] + arguments  # -P: a folder called kitlib is not the kit
     os.environ["PATH"] = str(PYTHON.parent) + os.pathsep + os.environ.get("PATH", "")
-    os.chdir(ROOT)
     if not WINDOWS:
         os.execv(command[0], command)
     signal.signal(signal.SIGINT, lambda number, frame: None)
@@ -138,19 +138,17 @@ def hand_over(arguments):  # type: (list[str]) -> int
 
 
 def main(arguments):  # type: (list[str]) -> int
-    if arguments and arguments[0] != "test":
+    if arguments and arguments[0] not in COMMANDS:
         print(__doc__)
         return 0 if arguments[0] in ("-h", "--help") else 2
     make_environment()
     install()
     install_cupy()
-    if arguments:
+    if arguments[:1] == ["test"]:
         say("Running the tests and the notebooks")
+        os.chdir(ROOT)
         return hand_over(["pytest", "--nbval"] + arguments[1:])
-    say("Opening JupyterLab. If no browser opens, use the link below. Ctrl-C twice stops it")
-    lab = ["jupyterlab", "--ip=127.0.0.1", "--LabApp.default_url=/lab/tree/" + FIRST_LESSON]
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    return hand_over(lab + ["--allow-root"] * is_root)
+    return hand_over(["kitlib"] + (arguments or ["lab"]))
 
 
 if __name__ == "__main__":

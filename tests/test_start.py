@@ -13,6 +13,8 @@ from unittest import mock
 
 import pytest
 
+from kitlib import cli
+
 ROOT = Path(__file__).resolve().parent.parent
 INSTALL = "pip install --editable ."
 
@@ -79,6 +81,7 @@ class Checkout:
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     monkeypatch.delenv("KITLIB_DEVICE", raising=False)
+    monkeypatch.chdir(tmp_path)
     root = tmp_path / "my café"
     root.mkdir()
     for name in ("start.py", "pyproject.toml"):
@@ -108,14 +111,12 @@ def test_it_installs_once_and_again_when_pyproject_changes(checkout):
     assert (checkout.venv / "lib/torch.py").exists()
 
 
-@pytest.mark.parametrize("user", [0, 1000])
-def test_jupyter_stays_on_loopback_and_keeps_its_token(checkout, monkeypatch, user):
-    monkeypatch.setattr(os, "geteuid", lambda: user, raising=False)
+def test_it_opens_a_copy_of_the_lessons_and_runs_any_command(checkout):
     checkout.start()
-    program, address, page, *rest = checkout.launched
-    assert (program, address) == ("jupyterlab", "--ip=127.0.0.1")
-    assert ROOT / page.split("/lab/tree/")[1] == min((ROOT / "notebooks").glob("*.ipynb"))
-    assert rest == ([] if user else ["--allow-root"])
+    assert checkout.launched == ["kitlib", "lab"]
+    checkout.start("lab", "mine", "--", "--port=9")
+    assert checkout.launched == ["kitlib", "lab", "mine", "--", "--port=9"]
+    assert set(checkout.load()["COMMANDS"]) == {"test", "doctor", *cli.COMMANDS}
 
 
 def test_arguments(checkout, capsys):
@@ -132,11 +133,10 @@ def test_on_windows_the_child_gets_ctrl_c_and_gives_the_status(checkout):
     with (
         mock.patch("subprocess.call", return_value=5) as call,
         mock.patch("signal.signal") as handle,
-        mock.patch("os.chdir"),
         mock.patch.dict(os.environ),
     ):
         assert script["hand_over"](["pytest"]) == 5
-    call.assert_called_once_with([str(script["PYTHON"]), "-m", "pytest"])
+    call.assert_called_once_with([str(script["PYTHON"]), "-P", "-m", "pytest"])
     handle.assert_called_once()
 
 
@@ -207,7 +207,7 @@ def test_a_failed_gpu_install_says_so_once_and_opens_the_lessons(checkout, capsy
     checkout.driver, checkout.failing = (12040, (8, 6)), {"CuPy", "CUDA libraries", trouble}
     checkout.start()
     assert "the lessons will run on the CPU" in capsys.readouterr().out
-    assert checkout.launched[0] == "jupyterlab"
+    assert checkout.launched == ["kitlib", "lab"]
     assert checkout.start() == []
 
 
