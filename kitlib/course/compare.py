@@ -1,0 +1,94 @@
+"""Compare a learner's value with the right one, and say how they differ."""
+
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import on_gpu, to_numpy
+from kitlib.draw import Panel, as_html, as_text, number
+from kitlib.graph.tensor import Tensor
+
+
+def on_host(value: Any) -> Any:
+    return to_numpy(value) if on_gpu(value) or isinstance(value, Tensor) else value
+
+
+def as_numbers(value: Any) -> np.ndarray | None:
+    """A value as an array of numbers, or None if it is anything else."""
+    try:
+        array = np.asarray(on_host(value))
+    except (ValueError, TypeError):  # ragged
+        return None
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    return array if array.dtype.kind in "biufc" else None
+
+
+def close(got: np.ndarray, want: np.ndarray, tolerance: float) -> np.ndarray:
+    if want.dtype.kind in "biu":
+        return got == want
+    scale = np.abs(want).max(initial=0, where=np.isfinite(want))
+    return np.isclose(got, want, rtol=tolerance, atol=tolerance * scale / 10, equal_nan=True)
+
+
+def same(got: Any, want: Any, tolerance: float) -> bool:
+    """Whether two values agree. Lists, tuples and arrays are alike, and letter case is ignored."""
+    if isinstance(want, str):
+        return isinstance(got, str) and got.strip().casefold() == want.casefold()
+    if isinstance(want, np.dtype):
+        return isinstance(got, str | type | np.dtype) and _dtype_name(got) == want.name
+    if isinstance(want, dict):
+        same_keys = isinstance(got, dict) and got.keys() == want.keys()
+        return same_keys and all(same(got[key], want[key], tolerance) for key in want)
+    if isinstance(want, list | tuple):
+        listed = isinstance(got, list | tuple | range) or np.ndim(as_numbers(got)) > 0  # type: ignore[arg-type]
+        pairs = listed and len(got) == len(want)
+        return pairs and all(same(g, w, tolerance) for g, w in zip(got, want, strict=True))
+    ours, theirs = as_numbers(want), as_numbers(got)
+    if ours is None or theirs is None:
+        return type(got) is type(want) and bool(got == want)
+    return ours.shape == theirs.shape and bool(close(theirs, ours, tolerance).all())
+
+
+def _dtype_name(value: Any) -> str:
+    try:
+        return np.dtype(value).name
+    except TypeError:
+        return ""
+
+
+def brief(value: Any) -> str:
+    """A value in a few characters that are the same on every machine."""
+    value = on_host(value)
+    if isinstance(value, np.ndarray):
+        return brief(value.tolist()) if value.size <= 12 else f"an array of shape {value.shape}"
+    if isinstance(value, list | tuple):
+        items = ", ".join([*map(brief, value[:24]), *["…"] * (len(value) > 24)])
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{brief(k)}: {brief(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, str):
+        return f'"{value:.60}"'
+    if value is None or isinstance(value, int | float | complex | np.generic | np.dtype):
+        return number(value)
+    return getattr(value, "__name__", f"a {type(value).__name__}")
+
+
+def difference(got: Any, want: Any, tolerance: float) -> tuple[str, str, str]:
+    """How a wrong result differs: a sentence, and grids as text and as HTML if they help."""
+    several = isinstance(want, list | tuple) and any(isinstance(w, np.ndarray) for w in want)
+    if several and isinstance(got, list | tuple) and len(got) == len(want):
+        index = next(i for i, w in enumerate(want) if not same(got[i], w, tolerance))
+        sentence, text, html = difference(got[index], want[index], tolerance)
+        return f"in result {index + 1} of {len(want)}, {sentence}", text, html
+    ours, theirs = as_numbers(want), as_numbers(got)
+    if not isinstance(want, np.ndarray) or ours is None or theirs is None or not ours.ndim:
+        return f"it gives `{brief(got)}`, and should give `{brief(want)}`.", "", ""
+    if ours.shape != theirs.shape:
+        return f"it gives shape `{theirs.shape}`, and should give shape `{ours.shape}`.", "", ""
+    wrong = ~close(theirs, ours, tolerance)
+    panels = [Panel("wanted", ours, marked=wrong), Panel("yours", theirs, marked=wrong)]
+    sentence = (
+        f"the shape is right, but the values in [brackets] are not ({wrong.sum()} of {wrong.size})."
+    )
+    return sentence, as_text(panels), as_html(panels)

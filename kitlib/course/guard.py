@@ -1,0 +1,112 @@
+"""Call a learner's function, and notice if it is a stub or hands the work to the kit."""
+
+import contextlib
+import inspect
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from kitlib.course.messages import NOT_ATTEMPTED, WRONG, Verdict
+
+KIT = str(Path(__file__).parents[1]) + os.sep
+WATCHED = ("graph", "layers", "ops", "shapes", "validate")
+
+
+class Stop(BaseException):  # not an Exception, which the validator would report as a crash
+    """Ends a check early, with its verdict."""
+
+    def __init__(self, state: str, text: str) -> None:
+        self.verdict = Verdict(state, text)
+
+
+class Guard:
+    """Stands in for an answer, with the solution's signature, so no parameter goes unchecked.
+
+    `allow` and `deny` name ops, other functions and classes of the kit, or whole parts of it.
+    """
+
+    def __init__(
+        self,
+        answer: Callable[..., Any],
+        solution: Callable[..., Any],
+        allow: Collection[str],
+        deny: str = "",
+    ) -> None:
+        self.answer, self.solution, self.allow, self.deny = answer, solution, allow, deny
+        self.__name__ = getattr(answer, "__name__", solution.__name__)
+        parameters = inspect.signature(solution).parameters.values()
+        self.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+        self.calls = 0
+        self.borrowed = ""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.calls += 1
+        try:
+            with self._watching():
+                result = self.answer(*args, **kwargs)
+        except NotImplementedError:
+            if self.calls == 1:
+                raise Stop(NOT_ATTEMPTED, "It raises `NotImplementedError` so far.") from None
+            raise Stop(WRONG, "It raises `NotImplementedError` for some inputs.") from None
+        except SystemExit:
+            raise Stop(WRONG, "It tries to exit Python. Return the result instead.") from None
+        except TypeError:
+            self._check_signature(args, kwargs)
+            raise
+        finally:
+            if self.borrowed:
+                raise Stop(WRONG, f"That uses {self.borrowed}. This one is for you to write.")
+        if self.calls == 1 and (result is None or result is Ellipsis):
+            raise Stop(NOT_ATTEMPTED, "It returns nothing so far. Is a `return` missing?")
+        return result
+
+    def _check_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        try:
+            inspect.signature(self.answer, follow_wrapped=False).bind(*args, **kwargs)
+        except ValueError:  # some built-in functions have no signature
+            return
+        except TypeError:
+            header = f"def {self.solution.__name__}{self.__signature__}:"
+            raise Stop(WRONG, f"Keep the parameters as they were given: `{header}`") from None
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[None]:
+        """Watch each call that the answer makes. Only its first run may print."""
+        out, err = (sys.stdout, sys.stderr) if self.calls == 1 else (io.StringIO(), io.StringIO())
+        # Tracing costs less, but a debugger may be using it.
+        hook: Any = sys.setprofile if sys.gettrace() else sys.settrace
+        before = sys.getprofile() if sys.gettrace() else None
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            hook(self._on_call)
+            try:
+                yield
+            finally:
+                hook(before)
+
+    def _on_call(self, frame: FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if event != "call" or not code.co_filename.startswith(KIT) or self.borrowed:
+            return
+        caller = frame.f_back
+        while caller and not caller.f_code.co_filename.startswith(KIT):
+            caller = caller.f_back
+        if not caller or caller.f_code is not Guard.__call__.__code__:
+            return  # the kit's own calls are its own business
+        part = Path(code.co_filename.removeprefix(KIT)).parts[0]
+        name = code.co_qualname.partition(".")[0]
+        if code.co_qualname == "op.<locals>.register.<locals>.function":
+            part, name = "ops", frame.f_locals["record"].name
+        allowed = name != self.deny and (name in self.allow or part in self.allow)
+        if code is self.solution.__code__:
+            self.borrowed = "the exercise's own solution"
+        elif part in WATCHED and name != "<module>" and not allowed:
+            self.borrowed = f"kitlib's own `{name}`"

@@ -1,0 +1,217 @@
+"""The kinds of exercise, and how each marks an answer. docs/exercises.md shows how to set one."""
+
+import copy
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+import kitlib as kl
+from kitlib.course import source
+from kitlib.course.compare import brief, difference, same
+from kitlib.course.guard import WATCHED, Guard, Stop
+from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
+
+AnyFunction = Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Exercise:
+    """What every kind has. The solution's name is the name of the answer in the notebook."""
+
+    id: str
+    title: str
+    solution: AnyFunction
+    _: KW_ONLY
+    hints: Sequence[str]
+    explanation: str = ""  # shown on passing, and with the solution
+
+    @property
+    def name(self) -> str:
+        return self.solution.__name__
+
+    def mark(self, answer: Any, seed: int = 0, own_work: bool = True) -> Verdict:
+        """Judge an answer; this never raises. With `own_work=False` it may use the kit's ops."""
+        if answer is None or answer is Ellipsis or answer is NotImplemented:
+            return Verdict(NOT_ATTEMPTED, "Put your answer in place of the `...`.")
+        try:
+            verdict = self._mark(answer, seed, own_work)
+        except Stop as stop:
+            return stop.verdict
+        except Exception as error:
+            return Verdict(WRONG, f"Checking it raised {_told(error)}")
+        return replace(verdict, body=self.explanation) if verdict.passed else verdict
+
+    def _mark(self, answer: Any, seed: int, own_work: bool) -> Verdict:
+        raise NotImplementedError
+
+    def shown_solution(self) -> str:
+        """Code that a learner can paste into the lesson."""
+        return source.pasteable(self.solution)
+
+
+@dataclass(eq=False, kw_only=True)
+class Predict(Exercise):
+    """Predict a shape or a value. `solution()` computes it with the ops."""
+
+    traps: Sequence[tuple[Any, str]]  # likely wrong answers, each with its feedback
+    tolerance: float = 1e-3
+
+    def _mark(self, answer: Any, seed: int, own_work: bool) -> Verdict:
+        if _has_ellipsis(answer):
+            return Verdict(NOT_ATTEMPTED, "Put your answer in place of each `...`.")
+        if callable(answer) and not isinstance(answer, type):
+            return Verdict(WRONG, "This one asks for your prediction itself, and not a function.")
+        want = self.solution()
+        if same(answer, want, self.tolerance):
+            return Verdict(PASSED)
+        for trap, feedback in self.traps:
+            if same(answer, trap, self.tolerance):
+                return Verdict(WRONG, feedback, causes=(feedback,))
+        return Verdict(WRONG, f"It is not `{brief(answer)}`. {self._nudge(answer, want)}".strip())
+
+    def _nudge(self, answer: Any, want: Any) -> str:
+        """Say which part is wrong, without giving it away."""
+        answer, want = (v.tolist() if isinstance(v, np.ndarray) else v for v in (answer, want))
+        if not isinstance(want, list | tuple):
+            return "The answer is a single value." if isinstance(answer, list | tuple) else ""
+        if not isinstance(answer, list | tuple) or len(answer) != len(want):
+            return f"The answer is a sequence of {len(want)}."
+        wrong = [i + 1 for i, w in enumerate(want) if not same(answer[i], w, self.tolerance)]
+        entries = "entry" if len(wrong) == 1 else "entries"
+        return f"Counting from 1, look again at {entries} {', '.join(map(str, wrong))}."
+
+    def shown_solution(self) -> str:
+        value = self.solution()
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        text = brief(value.name if isinstance(value, np.dtype) else value)
+        return f"{self.name} = " + text.replace("nan", "np.nan").replace("inf", "np.inf")
+
+
+@dataclass(eq=False, kw_only=True)
+class Code(Exercise):
+    """Write a function or, if `bug` is given, mend that one."""
+
+    allow: Collection[str] = ()  # what it may use from the kit: see Guard
+    bug: AnyFunction | None = None
+    diagnose_bug: bool = False  # whether the unchanged bug gets its diagnosis
+
+    def _mark(self, answer: Any, seed: int, own_work: bool) -> Verdict:
+        if not callable(answer):
+            text = f"Hand in the function itself, without calling it: `ex.check({self.name})`."
+            return Verdict(WRONG, text)
+        node = source.definition(answer)
+        if node and source.is_empty(node):
+            return Verdict(NOT_ATTEMPTED, "Write the function's body, and run this cell again.")
+        bug = source.definition(self.bug)
+        unchanged = node and bug and source.statements(node) == source.statements(bug)
+        as_given = "This is the code as it was given. Find its bug, and run this cell again."
+        if unchanged and not self.diagnose_bug:
+            return Verdict(NOT_ATTEMPTED, as_given)
+        guard = self._guard(answer) if own_work else Guard(answer, self.solution, WATCHED)
+        verdict = self._judge(guard, seed)
+        if unchanged:
+            return replace(verdict, state=NOT_ATTEMPTED, body=f"{as_given}\n{verdict.body}".strip())
+        if not verdict.passed and node and source.has_blank(node):
+            return Verdict(NOT_ATTEMPTED, "Fill in each `...`, and run this cell again.")
+        return verdict
+
+    def _guard(self, answer: AnyFunction) -> Guard:
+        return Guard(answer, self.solution, self.allow)
+
+    def _judge(self, answer: Guard, seed: int) -> Verdict:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, kw_only=True)
+class Forward(Code):
+    """Write an op. The validator checks it for the parameters that the solution has."""
+
+    op: str
+    only: Mapping[str, Sequence[Any]] | None = None
+    where: AnyFunction | None = None
+    dtypes: Sequence[str] = ("float32",)
+    cases: Sequence[Any] = ()
+    accuracy: float = 1
+    validator: ClassVar[str] = "check"
+
+    def _guard(self, answer: AnyFunction) -> Guard:
+        return Guard(answer, self.solution, {"shapes", *self.allow}, deny=self.op)
+
+    def _judge(self, answer: Guard, seed: int) -> Verdict:
+        names = ("only", "where", "dtypes", "cases", "accuracy")
+        options = {name: getattr(self, name) for name in names}
+        report = getattr(kl, self.validator)(answer, self.op, seed=seed, **options)
+        if report.passed:
+            return Verdict(PASSED)
+        return Verdict(WRONG, "", str(report), report._repr_html_(), tuple(report.causes))
+
+
+@dataclass(eq=False, kw_only=True)
+class Backward(Forward):
+    """Write an op's backward pass: `backward(upstream, <the op's arguments>)`."""
+
+    validator: ClassVar[str] = "check_gradient"
+
+
+@dataclass(eq=False, kw_only=True)
+class Function(Code):
+    """Write a function that is no op. It must match `reference`, or else the solution."""
+
+    cases: Callable[[np.random.Generator], Iterable[tuple[Any, ...]]]  # smallest first
+    reference: AnyFunction | None = None
+    mistakes: Sequence[tuple[AnyFunction, str]] = ()  # likely wrong functions, with feedback
+    tolerance: float = 1e-5
+
+    def _judge(self, answer: Guard, seed: int) -> Verdict:
+        cases = list(self.cases(np.random.default_rng(seed)))
+        for case in cases:
+            want = (self.reference or self.solution)(*copy.deepcopy(case))
+            try:
+                got = answer(*copy.deepcopy(case))
+            except Exception as error:
+                return Verdict(WRONG, f"{self._given(case)}, it raises {_told(error)}")
+            if not same(got, want, self.tolerance):
+                sentence, text, html = difference(got, want, self.tolerance)
+                causes = [told for f, told in self.mistakes if self._alike(answer, f, cases)][:1]
+                body = "\n".join([f"{self._given(case)}, {sentence}", *causes])
+                return Verdict(WRONG, body, text, html, tuple(causes))
+        return Verdict(PASSED)
+
+    def _given(self, case: tuple[Any, ...]) -> str:
+        names = inspect.signature(self.solution).parameters
+        told = [f"`{name}` = {brief(value)}" for name, value in zip(names, case, strict=False)]
+        return f"With {', '.join(told)}" if told else "When called"
+
+    def _alike(self, answer: Guard, mistake: AnyFunction, cases: list[tuple[Any, ...]]) -> bool:
+        """A mistake is named only if it gives the learner's result on every case."""
+        try:
+            with np.errstate(all="ignore"):
+                return all(
+                    same(answer(*copy.deepcopy(c)), mistake(*copy.deepcopy(c)), self.tolerance)
+                    for c in cases
+                )
+        except Exception:
+            return False
+
+
+@dataclass(eq=False, kw_only=True)
+class Judged(Code):
+    """Write a function that `judge(answer, rng)` tries out. It returns what is wrong, or None."""
+
+    judge: Callable[[AnyFunction, np.random.Generator], str | None]
+
+    def _judge(self, answer: Guard, seed: int) -> Verdict:
+        fault = self.judge(answer, np.random.default_rng(seed))
+        return Verdict(WRONG, fault) if fault else Verdict(PASSED)
+
+
+def _has_ellipsis(value: Any) -> bool:
+    parts = list(value.values()) if isinstance(value, dict) else value
+    return value is Ellipsis or (isinstance(parts, list | tuple) and any(map(_has_ellipsis, parts)))
+
+
+def _told(error: Exception) -> str:
+    return f"`{type(error).__name__}`: {error!s:.300}"

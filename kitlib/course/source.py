@@ -1,0 +1,93 @@
+"""Reading functions' source: is this one a stub, and how is a solution shown?"""
+
+import ast
+import inspect
+import sys
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+IN_EVERY_LESSON = {"np", "kl"}
+
+
+def definition(function: Any) -> ast.FunctionDef | None:
+    """The `def` of a function, if it has one and its source can be found."""
+    try:
+        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, TypeError, ValueError, SyntaxError, IndexError):
+        return None
+    return node if isinstance(node, ast.FunctionDef) and node.name == function.__name__ else None
+
+
+def statements(node: ast.FunctionDef) -> list[str]:
+    """What a function does, without its name, docstring, comments or layout."""
+    body = node.body[1:] if ast.get_docstring(node) is not None else node.body
+    return [ast.unparse(statement) for statement in body]
+
+
+def is_empty(node: ast.FunctionDef) -> bool:
+    nothing = ("...", "pass", "return", "return None", "return ...")
+    return all(
+        line in nothing or line.startswith("raise NotImplementedError") for line in statements(node)
+    )
+
+
+def has_blank(node: ast.AST) -> bool:
+    """Whether a `...` still stands for a value, or for the whole of a block."""
+    if isinstance(node, ast.Constant):
+        return node.value is Ellipsis
+    if isinstance(node, ast.Subscript):  # x[..., 0] is NumPy
+        return has_blank(node.value)
+    children = list(ast.iter_child_nodes(node))
+    if sum(isinstance(child, ast.stmt) for child in children) > 1:  # code was added beside it
+        children = [c for c in children if not (type(c) is ast.Expr and ast.unparse(c) == "...")]
+    return any(map(has_blank, children))
+
+
+def names_read(node: ast.AST) -> set[str]:
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
+
+
+def names_bound(node: ast.stmt) -> set[str]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return {node.name}
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+
+
+def _without_annotations(code: str) -> str:
+    lines = code.splitlines()
+    functions = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.FunctionDef)]
+    for node in sorted(functions, key=lambda node: -node.lineno):
+        for argument in ast.walk(node.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        if node.returns:
+            header = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
+            lines[node.lineno - 1 : node.returns.end_lineno] = [header.replace("'", '"')]
+    return "\n".join(lines)
+
+
+def pasteable(function: Callable[..., Any]) -> str:
+    """A function's source, after whatever it needs from its file, ready to run in a lesson."""
+    text = _without_annotations(inspect.getsource(sys.modules[function.__module__]))
+    lines, needed, kept = text.splitlines(), {function.__name__}, []
+    body = ast.parse(text).body
+    while more := [node for node in body if node not in kept and names_bound(node) & needed]:
+        kept += more
+        for node in more:
+            needed |= names_read(node) - _locals(node) - IN_EVERY_LESSON
+    kept.sort(key=lambda node: node.lineno)
+    return "\n\n\n".join("\n".join(lines[_first_line(n) - 1 : n.end_lineno]) for n in kept)
+
+
+def _locals(node: ast.stmt) -> set[str]:
+    if not isinstance(node, ast.FunctionDef):
+        return set()
+    parameters = {n.arg for n in ast.walk(node) if isinstance(n, ast.arg)}
+    return parameters.union(*map(names_bound, node.body))
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])

@@ -1,0 +1,138 @@
+"""What holds for every exercise. A new lesson's file joins these tests by being there."""
+
+import ast
+import importlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kitlib as kl
+from kitlib.course import catalogue, learner, source
+from kitlib.course.kinds import Backward, Code, Forward, Predict
+from kitlib.course.messages import NOT_ATTEMPTED, WRONG
+from kitlib.graph.registry import OPS
+from tests.course.answers import NOTEBOOKS, code_cells, pasted, run_cell
+
+LESSONS = catalogue.lessons()
+ALL = [exercise for listed in LESSONS.values() for exercise in listed]
+IDS = Path(__file__).parent / "ids"
+
+
+def each(kind=object):
+    chosen = [exercise for exercise in ALL if isinstance(exercise, kind)]
+    names = [f"lesson_{catalogue.lesson_of(exercise)}-{exercise.id}" for exercise in chosen]
+    return pytest.mark.parametrize("exercise", chosen, ids=names)
+
+
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids="lesson_{}".format)
+
+
+@each()
+def test_the_shown_solution_passes(exercise):
+    answer = pasted(exercise)
+    for seed in (0, 1, 2**31 + 5):
+        verdict = exercise.mark(answer, seed)
+        assert verdict.passed, f"seed {seed}: {verdict}"
+
+
+@each()
+def test_plausible_wrong_answers_get_useful_feedback(exercise):
+    module = importlib.import_module(f"tests.course.wrong.lesson_{catalogue.lesson_of(exercise)}")
+    assert len(module.WRONG[exercise.id]) >= 2
+    for number, (answer, expected) in enumerate(module.WRONG[exercise.id]):
+        verdict = exercise.mark(answer, own_work=False)
+        assert verdict.state == WRONG, f"wrong answer {number}: {verdict}"
+        said = " ".join(str(verdict).split())
+        assert expected
+        assert expected in verdict.causes or expected in said, f"wrong answer {number}: {verdict}"
+
+
+@each(Code)
+def test_a_constant_or_the_solution_object_does_not_pass(exercise):
+    assert exercise.mark(0).state == WRONG
+    assert exercise.mark(lambda *args, **kwargs: np.float32(0)).state == WRONG
+    for answer in (exercise.solution, lambda *args, **kwargs: exercise.solution(*args, **kwargs)):
+        assert "own solution" in exercise.mark(answer).body
+
+
+@each(Forward)
+def test_the_kits_own_op_does_not_pass(exercise):
+    op = OPS[exercise.op]
+    rule = op.backward if isinstance(exercise, Backward) else op.function
+    for answer in (rule, lambda *args, **kwargs: op.function(*args, **kwargs)):
+        verdict = exercise.mark(answer)
+        assert verdict.state == WRONG
+        assert "kitlib's own" in verdict.body or answer is rule
+
+
+@each(Predict)
+def test_each_trap_is_wrong_and_gets_its_own_feedback(exercise):
+    assert len(exercise.traps) >= 2
+    for trap, feedback in exercise.traps:
+        verdict = exercise.mark(trap)
+        assert (verdict.state, verdict.body) == (WRONG, feedback)
+
+
+@each()
+def test_it_is_fully_described(exercise):
+    assert re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", exercise.id)
+    assert exercise.title
+    assert len(exercise.hints) >= 2
+    assert not isinstance(exercise.hints, str)
+    if getattr(exercise, "bug", None):
+        assert not exercise.mark(lambda *a, **k: exercise.bug(*a, **k), own_work=False).passed
+
+
+@each()
+def test_its_cell_is_a_stub_that_stands_alone(exercise, monkeypatch, capsys):
+    opening = f'kl.exercise("{exercise.id}")'
+    (cell,) = [code for code in code_cells(catalogue.lesson_of(exercise)) if opening in code]
+    assert cell.count("kl.exercise(") == 1
+    assert f"ex.check({exercise.name})" in cell
+    monkeypatch.setattr(learner, "_attempts", {})
+    variables = run_cell(cell)
+    assert exercise.mark(variables[exercise.name]).state == NOT_ATTEMPTED
+    assert "Not attempted" in capsys.readouterr().out
+
+
+@each_lesson
+def test_the_notebook_holds_its_exercises_and_no_solution(lesson):
+    listed, cells = LESSONS[lesson], code_cells(lesson)
+    code = "\n".join(re.sub(r"(?m)^\s*[%!].*", "", cell) for cell in cells if cell[:2] != "%%")
+    assert re.findall(r'kl\.exercise\("(.*?)"\)', code) == [exercise.id for exercise in listed]
+    assert "kl.progress()" in code.rpartition("kl.exercise(")[2]
+    assert not re.search(r"(?m)^[^#\n]*\.(solution|hint)\(", code)
+
+    tree = ast.parse(code)
+    bodies = [source.statements(n) for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)]
+    for exercise in listed:
+        if isinstance(exercise, Code):
+            assert source.statements(source.definition(exercise.solution)) not in bodies
+        defined = [node for node in tree.body if exercise.name in source.names_bound(node)]
+        assert len(defined) == 1, f"{exercise.name} must name this answer and nothing else"
+    assert len({exercise.name for exercise in listed}) == len(listed)
+
+
+@each_lesson
+def test_its_ids_are_listed(lesson):
+    listed = (IDS / f"lesson_{lesson}.txt").read_text(encoding="utf-8").split()
+    assert sorted(listed) == sorted(exercise.id for exercise in LESSONS[lesson])
+
+
+def test_no_id_vanishes_or_is_used_twice():
+    promised = [id for path in IDS.glob("*.txt") for id in path.read_text(encoding="utf-8").split()]
+    assert sorted(promised) == sorted(catalogue.by_id())
+
+
+def test_every_exercise_in_a_notebook_exists():
+    for path in NOTEBOOKS.glob("*.ipynb"):
+        code = "\n".join(code_cells(path.name[:2]))
+        for id in re.findall(r'kl\.exercise\("(.*?)"\)', code):
+            assert kl.exercise(id)
+
+
+def test_the_course_is_large_enough():
+    assert len(ALL) >= 50
+    assert sum(isinstance(exercise, Backward) for exercise in ALL) >= 10
