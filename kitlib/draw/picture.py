@@ -1,23 +1,69 @@
-"""Panels as a PNG picture, on a white card that reads in either theme."""
+"""Panels or a canvas as a PNG picture, on a white card that reads in either theme."""
 
 import functools
+import importlib.util
 import io
+import itertools
+import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kitlib.draw.canvas import PALETTE, Canvas, Paint
 from kitlib.draw.cells import INK, colours
 from kitlib.draw.panel import Panel, Plane
 
 CELL, LINE, GAP, WIDTH = 34, 22, 24, 980  # pixels
-MUTED = "#5f6875"
+FINE = 2  # a canvas is drawn this much larger and then reduced, which smooths its edges
+MUTED = PALETTE["muted"]
 
 
 def as_png(panels: Sequence[Panel], heading: str = "", caption: str = "") -> bytes:
     """Draw panels side by side, with optional text above and below."""
-    parts = [_words(heading, 15, bold=True)] if heading else []
-    parts.append(_flow([_panel(panel) for panel in panels], WIDTH, GAP))
+    return _card(_flow([_panel(panel) for panel in panels], WIDTH, GAP), heading, caption)
+
+
+def canvas_as_png(canvas: Canvas, heading: str = "", caption: str = "") -> bytes:
+    """Draw a canvas, with optional text above and below."""
+    image = _blank(FINE * canvas.width, FINE * canvas.height)
+    pen = _pen(image)
+    for shape in canvas.shapes:
+        _shape(pen, **shape | {"points": [(FINE * x, FINE * y) for x, y in shape["points"]]})
+    return _card(image.reduce(FINE), heading, caption)
+
+
+def _shape(pen: Any, kind: str, points: list, **style: Any) -> None:
+    ink, fill = _paint(style.get("ink")), _paint(style.get("fill"))
+    if kind == "text":
+        anchor = {"start": "lm", "middle": "mm", "end": "rm"}[style["anchor"]]
+        pen.text(points[0], style["text"], ink, _font(FINE * style["size"], style["bold"]), anchor)
+        return
+    if kind == "dot":
+        pen.ellipse(points, fill)
+        return
+    if kind == "box":
+        pen.rectangle(points, fill)
+        (left, top), (right, bottom) = points
+        points = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+    for a, b in itertools.pairwise(points if ink else []):
+        pieces = 2 * round(math.dist(a, b) / (8 * FINE)) + 1 if style["dashed"] else 1
+        ends = [
+            tuple(p + (q - p) * i / pieces for p, q in zip(a, b, strict=True))
+            for i in range(pieces + 1)
+        ]
+        for i in range(0, pieces, 2):
+            pen.line(ends[i : i + 2], ink, max(1, round(FINE * style["weight"])))
+
+
+def _paint(paint: Paint | None) -> str | None:
+    if paint is None:
+        return None
+    return PALETTE[paint] if isinstance(paint, str) else colours(paint, 1)[0]
+
+
+def _card(body: Any, heading: str, caption: str) -> bytes:
+    parts = [_words(heading, 15, bold=True), body] if heading else [body]
     parts += [_words(caption, 14)] if caption else []
     content = _flow(parts, 0, 12)
     card = _blank(content.width + GAP, content.height + GAP)
@@ -29,11 +75,11 @@ def as_png(panels: Sequence[Panel], heading: str = "", caption: str = "") -> byt
 
 @functools.cache
 def _font(size: int, bold: bool = False) -> Any:
-    import matplotlib
     from PIL import ImageFont
 
+    matplotlib: Any = importlib.util.find_spec("matplotlib")  # its fonts, without its import time
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), size)
+    return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf" / name, size)
 
 
 def _blank(width: float, height: float) -> Any:

@@ -1,10 +1,11 @@
-"""The explorer.
+"""The explorer and the views.
 
 A `Call` is a function with its arguments. `trace` finds what feeds what by running it on altered
-inputs (`probe`, `linear`, `padding`), `scene` lays the result out, and `explorer.js` draws it and
-handles pointing. Any other view of an op, such as its backward pass, is just another `Call`.
+inputs (`probe`, `linear`, `padding`), and `backward` turns those links round. `scene` lays the
+result out, and `web/explorer.js` draws it and handles pointing.
 """
 
+from kitlib.widgets import views
 from kitlib.widgets.explorer import explore
 
-__all__ = ["explore"]
+__all__ = ["explore", "views"]

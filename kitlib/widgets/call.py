@@ -17,6 +17,7 @@ from kitlib.widgets.axes import axes_of, layout_of
 ATTRIBUTE = re.compile(r"(.*_)?(k?size|shape|stride|dilation|pad|padding|perm|axis|axes|split)s?")
 SHAPES = [(), (1,), (2,), (3,), (4,), (2, 2), (4, 2)]  # of an attribute that is given as an array
 FOLLOWS_LAYOUT = ("strides", "dilations", "ksize", "padding", "input_sizes", "output_shape")
+OUTPUTS = {"batch_norm": ("y", "mean", "variance"), "max_pool_with_argmax": ("y", "indices")}
 
 
 class Operand(NamedTuple):
@@ -61,15 +62,18 @@ class Call:
     @cached_property
     def inputs(self) -> list[Operand]:
         found = [pair for k, v in self.arguments.items() for pair in _arrays_in(k, v)]
+        found = [(name.removesuffix("_or_shape"), array) for name, array in found]
         return [Operand(k, a, axes_of(self, k, a.shape, found[0])) for k, a in found]
 
     def outputs(self) -> list[Operand]:
         """The results on the real inputs."""
         results = self.run([operand.array for operand in self.inputs])
         first = self.inputs[0][:2]
-        taken = any(operand.name == "y" for operand in self.inputs)
-        stem = "out" if taken else "y"
+        taken = {operand.name for operand in self.inputs}
+        stem = "out" if "y" in taken else "y"
         names = [stem] if len(results) == 1 else [f"{stem}{i}" for i in range(len(results))]
+        if len(known := OUTPUTS.get(self.name, ())) == len(results):
+            names = [f"{name}_out" if name in taken else name for name in known]
         pairs = zip(names, results, strict=True)
         return [Operand(k, a, axes_of(self, None, a.shape, first)) for k, a in pairs]
 

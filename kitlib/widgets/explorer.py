@@ -1,23 +1,16 @@
 """The explorer widget: it keeps the settings, and sends a new scene when they change."""
 
-import base64
-import json
-import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-
-import anywidget
-import traitlets
 
 from kitlib.graph.op import find_op
 from kitlib.widgets import still
 from kitlib.widgets.call import Call
 from kitlib.widgets.controls import choices
 from kitlib.widgets.scene import Scene
+from kitlib.widgets.static import web
 from kitlib.widgets.trace import Evaluated, Trace
-
-HERE = Path(__file__).parent
+from kitlib.widgets.widget import Widget, choice
 
 
 def explore(
@@ -53,41 +46,17 @@ def explore(
     return Explorer(call)
 
 
-class Explorer(anywidget.AnyWidget):
-    _esm = (HERE / "explorer.js").read_text(encoding="utf-8")
-    _css = (HERE / "explorer.css").read_text(encoding="utf-8")
-
-    # The position of each control that has been moved: an option's number, or a window's start.
-    _settings = traitlets.Dict().tag(sync=True)
-    _json = traitlets.Unicode().tag(sync=True)  # the scene; both ends pass text on much faster
+class Explorer(Widget):
+    _script = web("frame.js", "explorer.js")
 
     def __init__(self, call: Call) -> None:
         self._call, self._choices = call, choices(call)
         self._evaluated: tuple[dict[str, Any], Evaluated] | None = None
-        self._scene = self._build({})
-        super().__init__(_json=json.dumps(self._scene))
+        super().__init__()
 
     def _controls(self) -> dict[str, list[Any]]:
-        """Each control now on show, with every value that it can take."""
         sliders = self._view.trace.sliders
         return self._choices | {name: list(range(s.most + 1)) for name, s in sliders.items()}
-
-    def _move(self, name: str, value: Any) -> None:
-        """Move a control as the browser would. `_scene["error"]` is then the op's error, or ""."""
-        self._settings = self._settings | {name: self._controls()[name].index(value)}
-
-    @traitlets.observe("_settings")
-    def _refresh(self, change: Any) -> None:
-        try:
-            self._scene = self._build(self._settings)
-        except BaseException:  # JupyterLab would only log it, and leave a stale picture on show
-            self._scene = self._scene | {
-                "fault": traceback.format_exc(),
-                "settings": self._settings,
-            }
-            raise
-        finally:
-            self._json = json.dumps(self._scene)
 
     def _build(self, settings: dict[str, int]) -> dict[str, Any]:
         changes = {k: options[settings[k]] for k, options in self._choices.items() if k in settings}
@@ -96,19 +65,12 @@ class Explorer(anywidget.AnyWidget):
         trace = Trace(self._evaluated[1], settings)
         self._view = Scene(trace)
         values = self._call.attributes | changes
-        controls: list[dict[str, Any]] = [
-            {"name": name, "options": list(map(str, options)), "value": options.index(values[name])}
-            for name, options in self._choices.items()
-        ]
+        controls = [choice(name, options, values[name]) for name, options in self._choices.items()]
         controls += [{"name": name, **slider._asdict()} for name, slider in trace.sliders.items()]
-        extras = {"heading": still.heading(trace.call), "controls": controls, "settings": settings}
-        return self._view.as_data() | extras
+        return self._view.as_data() | {"heading": still.heading(trace.call), "controls": controls}
+
+    def _picture(self) -> bytes:
+        return still.picture(self._view)
 
     def __repr__(self) -> str:
         return still.text(self._view.trace)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
-        live: Any = super()._repr_mimebundle_(**kwargs) or {}
-        data, metadata = live if isinstance(live, tuple) else (live, {})
-        picture = base64.b64encode(still.picture(self._view)).decode()
-        return data | {"text/plain": repr(self), "image/png": picture}, metadata

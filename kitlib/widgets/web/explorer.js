@@ -1,17 +1,10 @@
 // Draws the scene that scene.py lays out, and answers the pointer and the keyboard without the
-// kernel. Only the controls call back to Python. Text always goes in as text, never as markup.
+// kernel. Only the controls call back to Python.
 
 const MOST_LISTED = 36; // cells named in the readout
 const MOST_ROOMY = 240; // cells drawn at full size
 const MOST_NUMBERED = 64; // cells in a strip of memory that still has room for their values
 const PLANE_COLOURS = ["#cc79a7", "#009e73", "#7f6bd6", "#b8a400", "#56b4e9", "#d55e00"];
-
-function make(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter((child) => child !== null && child !== ""));
-  return node;
-}
 
 /** A box in the colour of a cell's value, or hatched if it is padding or cropped. */
 function tile(className, cell, text) {
@@ -26,79 +19,6 @@ const minus = (text) => text.replace(/^-/, "−");
 const termWith = (terms, id) => terms?.find((term) => term.includes(id, 1)) ?? [];
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-// Controls ---------------------------------------------------------------------------------------
-
-function choice(control, move) {
-  const group = make("div", "kl-options");
-  const id = `kl-${Math.random()}`;
-  group.setAttribute("role", "radiogroup");
-  group.setAttribute("aria-label", control.name);
-  const inputs = control.options.map((option, position) => {
-    const input = Object.assign(make("input"), { type: "radio", name: id, value: option });
-    input.addEventListener("change", () => move({ [control.name]: position }));
-    group.append(make("label", "", input, make("span", "", option)));
-    return input;
-  });
-  return { parts: [group], update: ({ value }) => (inputs[value].checked = true) };
-}
-
-function slider(control, move) {
-  const input = Object.assign(make("input"), { type: "range", min: 0 });
-  const shown = make("span", "kl-range");
-  const label = () => {
-    const start = control.first + input.valueAsNumber;
-    shown.textContent = control.span > 1 ? `${start}–${start + control.span - 1}` : start;
-  };
-  input.setAttribute("aria-label", control.name);
-  input.addEventListener("input", () => {
-    label();
-    move({ [control.name]: input.valueAsNumber });
-  });
-  const update = (latest) => {
-    control = latest;
-    Object.assign(input, { max: control.most, value: control.value });
-    label();
-  };
-  return { parts: [make("div", "kl-slider", input, shown)], update };
-}
-
-/** Move a control by an arrow key, which JupyterLab does not leave to the browser. */
-function nudge(event) {
-  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
-  if (!step) return;
-  event.preventDefault();
-  event.stopPropagation();
-  const input = event.target;
-  if (input.type === "range") {
-    input.stepUp(step);
-    input.dispatchEvent(new Event("input"));
-  } else {
-    const all = [...input.closest(".kl-options").querySelectorAll("input")];
-    const next = all.at((all.indexOf(input) + step) % all.length);
-    next.focus();
-    next.click();
-  }
-}
-
-/** Controls outlive scenes, so that a drag or the keyboard focus survives the redraw. */
-function updateControls(bar, known, controls, move) {
-  for (const [name, { node }] of known) {
-    if (controls.some((control) => control.name === name)) continue;
-    node.remove();
-    known.delete(name);
-  }
-  for (const control of controls) {
-    if (!known.has(control.name)) {
-      const { parts, update } = (control.options ? choice : slider)(control, move);
-      const node = make("div", "kl-control", make("span", "kl-label", control.name), ...parts);
-      node.dataset.name = control.name;
-      bar.append(node);
-      known.set(control.name, { node, update });
-    }
-    known.get(control.name).update(control);
-  }
-}
-
 function overview({ picture, size, window, sliders }, name, move) {
   const frame = make("div", "kl-frame");
   const image = Object.assign(make("img"), { src: picture, alt: `all of ${name}` });
@@ -110,7 +30,7 @@ function overview({ picture, size, window, sliders }, name, move) {
   Object.assign(frame.style, { top, left, height: percent(0, spans[0]), width: percent(1, spans[1]) });
   node.style.aspectRatio = `${size[1]} / ${size[0]}`;
   node.style.width = `${9 * Math.min(1, size[1] / size[0])}em`;
-  if (sliders) {
+  if (sliders && move) {
     node.classList.add("kl-movable");
     node.title = "Click to move the window";
     node.addEventListener("click", (event) => {
@@ -305,75 +225,28 @@ class View {
   }
 }
 
-function alertBox(message) {
-  const node = make("div", "kl-error", message);
-  node.setAttribute("role", "alert");
-  return node;
-}
-
 // The widget -------------------------------------------------------------------------------------
 
-function render({ model, el }) {
-  const heading = make("div", "kl-heading");
-  const bar = make("div", "kl-controls");
-  const stage = make("div", "kl-stage");
+function start({ root, top, stage, move }) {
   const readout = make("div", "kl-readout");
+  const method = make("div", "kl-method");
   const strips = make("div", "kl-strips");
   const memory = make("details", "kl-memory", make("summary", "", "Flat memory, in order"), strips);
   const key = make("span", "kl-legend", "negative", make("span", "kl-scale", "0"), "positive");
   const hint = make("span", "", "Point at a cell, or Tab to a grid and use the arrow keys.");
-  const footer = make("div", "kl-footer", hint, key);
   const pictures = make("div", "kl-pictures");
-  const top = make("div", "kl-top", make("div", "", heading, bar), pictures);
-  const root = make("div", "kl-explorer", top, stage, readout, memory, footer);
+  top.append(pictures);
+  root.append(readout, method, memory, make("div", "kl-footer", hint, key));
   memory.open = true;
   readout.setAttribute("aria-live", "polite");
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys for itself
-  el.append(root);
 
-  const controls = new Map();
   let view = null;
   let place = null; // where the reader last pointed, kept from scene to scene
-  let waiting = false;
-  let queued = {};
-
-  // One request at a time: moves made meanwhile are merged, so a drag builds up no backlog.
-  function move(changes) {
-    Object.assign(queued, changes);
-    if (waiting) return;
-    const old = model.get("_settings");
-    if (Object.entries(queued).some(([name, value]) => old[name] !== value)) {
-      waiting = true;
-      model.set("_settings", { ...old, ...queued });
-      model.save_changes();
-    }
-    queued = {};
-    root.setAttribute("aria-busy", waiting);
-  }
 
   function point(id) {
     if (id === undefined || id === null) return;
     place = view.places[id];
     if (id !== view.current) readout.replaceChildren(...view.point(id));
-  }
-
-  function draw() {
-    const scene = JSON.parse(model.get("_json"));
-    view = new View(scene);
-    const large = scene.panels.filter((panel) => panel.overview);
-    pictures.replaceChildren(...large.map((panel) => overview(panel.overview, panel.name, move)));
-    root.classList.toggle("kl-dense", scene.cells.length > MOST_ROOMY);
-    heading.textContent = scene.heading;
-    const notices = [scene.fault && `The explorer failed:\n${scene.fault}`, scene.note];
-    stage.replaceChildren(...notices.filter(Boolean).map(alertBox), view.grids);
-    strips.replaceChildren(...view.memory.flat());
-    readout.replaceChildren();
-    root.classList.toggle("kl-linked", scene.links.length > 0);
-    const id = (place && view.at(place)) ?? scene.first;
-    if (id !== null) readout.replaceChildren(...view.point(id));
-    waiting = false;
-    move({});
-    if (!waiting) updateControls(bar, controls, scene.controls, move);
   }
 
   const under = (event) => event.target.closest("[data-id]")?.dataset.id;
@@ -392,11 +265,20 @@ function render({ model, el }) {
     point(id);
   });
 
-  bar.addEventListener("keydown", nudge);
-
-  model.on("change:_json", draw);
-  draw();
-  return () => model.off("change:_json", draw);
+  return (scene) => {
+    const names = (shown) => shown?.panels.map((panel) => panel.name).join();
+    if (names(scene) !== names(view?.scene)) place = null;
+    view = new View(scene);
+    const large = scene.panels.filter((panel) => panel.overview);
+    pictures.replaceChildren(...large.map((panel) => overview(panel.overview, panel.name, move)));
+    root.classList.toggle("kl-dense", scene.cells.length > MOST_ROOMY);
+    root.classList.toggle("kl-linked", scene.links.length > 0);
+    method.textContent = scene.method ?? "";
+    strips.replaceChildren(...view.memory.flat());
+    const id = (place && view.at(place)) ?? scene.first;
+    readout.replaceChildren(...(id === null ? [] : view.point(id)));
+    return view.grids;
+  };
 }
 
-export default { render };
+const render = (context) => mount(context, "kl-explorer", start);

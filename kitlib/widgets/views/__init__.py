@@ -1,0 +1,22 @@
+"""Pictures made for one idea each, where `explore`'s grids are not the best teacher.
+
+Each function returns a widget: make it the last line of a cell, or pass it to `display`.
+"""
+
+from kitlib.widgets.views.broadcast import broadcasting
+from kitlib.widgets.views.heat_map import jacobian
+from kitlib.widgets.views.lanes import graph
+from kitlib.widgets.views.moving import moving_statistics
+from kitlib.widgets.views.ruler import padding_ruler
+from kitlib.widgets.views.samples import sample_positions
+from kitlib.widgets.views.timeline import prefetch_timeline
+
+__all__ = [
+    "broadcasting",
+    "graph",
+    "jacobian",
+    "moving_statistics",
+    "padding_ruler",
+    "prefetch_timeline",
+    "sample_positions",
+]

@@ -1,0 +1,134 @@
+// What every widget shares: a heading, the controls, and the exchange with the kernel.
+// widget.py puts this before the widget's own script. Text goes in as text, never as markup.
+
+function make(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.filter((child) => child !== null && child !== ""));
+  return node;
+}
+
+function alertBox(message) {
+  const node = make("div", "kl-error", message);
+  node.setAttribute("role", "alert");
+  return node;
+}
+
+function choice(control, move) {
+  const group = make("div", "kl-options");
+  const id = `kl-${Math.random()}`;
+  group.setAttribute("role", "radiogroup");
+  group.setAttribute("aria-label", control.name);
+  const inputs = control.options.map((option, position) => {
+    const input = Object.assign(make("input"), { type: "radio", name: id, value: option });
+    input.addEventListener("change", () => move({ [control.name]: position }));
+    group.append(make("label", "", input, make("span", "", option)));
+    return input;
+  });
+  return { parts: [group], update: ({ value }) => (inputs[value].checked = true) };
+}
+
+function slider(control, move) {
+  const input = Object.assign(make("input"), { type: "range", min: 0 });
+  const shown = make("span", "kl-range");
+  const label = () => {
+    const start = control.first + input.valueAsNumber;
+    const range = control.span > 1 ? `${start}–${start + control.span - 1}` : start;
+    shown.textContent = control.labels?.[input.valueAsNumber] ?? range;
+  };
+  input.setAttribute("aria-label", control.name);
+  input.addEventListener("input", () => {
+    label();
+    move({ [control.name]: input.valueAsNumber });
+  });
+  const update = (latest) => {
+    control = latest;
+    Object.assign(input, { max: control.most, value: control.value });
+    label();
+  };
+  return { parts: [make("div", "kl-slider", input, shown)], update };
+}
+
+/** Move a control by an arrow key, which JupyterLab does not leave to the browser. */
+function nudge(event) {
+  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  event.stopPropagation();
+  const input = event.target;
+  if (input.type === "range") {
+    input.stepUp(step);
+    input.dispatchEvent(new Event("input"));
+  } else {
+    const all = [...input.closest(".kl-options").querySelectorAll("input")];
+    const next = all.at((all.indexOf(input) + step) % all.length);
+    next.focus();
+    next.click();
+  }
+}
+
+/** Controls outlive scenes, so that a drag or the keyboard focus survives the redraw. */
+function updateControls(bar, known, controls, move) {
+  for (const [name, { node }] of known) {
+    if (controls.some((control) => control.name === name)) continue;
+    node.remove();
+    known.delete(name);
+  }
+  for (const control of controls) {
+    if (!known.has(control.name)) {
+      const { parts, update } = (control.options ? choice : slider)(control, move);
+      const node = make("div", "kl-control", make("span", "kl-label", control.name), ...parts);
+      node.dataset.name = control.name;
+      bar.append(node);
+      known.set(control.name, { node, update });
+    }
+    known.get(control.name).update(control);
+  }
+}
+
+/** Mount a widget. `start(frame)` adds its own parts, and returns what draws each scene. */
+function mount({ model, el }, className, start) {
+  const heading = make("div", "kl-heading");
+  const bar = make("div", "kl-controls");
+  const top = make("div", "kl-top", make("div", "", heading, bar));
+  const stage = make("div", "kl-stage");
+  const root = make("div", `kl-widget ${className}`, top, stage);
+  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys for itself
+  bar.addEventListener("keydown", nudge);
+  el.append(root);
+
+  const controls = new Map();
+  const live = Boolean(model.save_changes); // a static page has no kernel to answer a control
+  let waiting = false;
+  let queued = {};
+
+  // One request at a time: moves made meanwhile are merged, so a drag builds up no backlog.
+  function move(changes) {
+    Object.assign(queued, changes);
+    if (waiting) return;
+    const old = model.get("_settings");
+    if (Object.entries(queued).some(([name, value]) => old[name] !== value)) {
+      waiting = true;
+      model.set("_settings", { ...old, ...queued });
+      model.save_changes();
+    }
+    queued = {};
+    root.setAttribute("aria-busy", waiting);
+  }
+
+  const draw = start({ root, top, stage, move: live ? move : null });
+
+  function update() {
+    const scene = JSON.parse(model.get("_json"));
+    heading.textContent = scene.heading;
+    const notices = [scene.fault && `The widget failed:\n${scene.fault}`, scene.note];
+    stage.replaceChildren(...notices.filter(Boolean).map(alertBox), draw(scene));
+    waiting = false;
+    move({});
+    if (live && !waiting) updateControls(bar, controls, scene.controls, move);
+  }
+
+  model.on("change:_json", update);
+  update();
+  return () => model.off("change:_json", update);
+}

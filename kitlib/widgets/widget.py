@@ -1,0 +1,70 @@
+"""What the explorer and the views share: settings go to the kernel, and a scene comes back."""
+
+import base64
+import json
+import os
+import traceback
+from typing import Any
+
+import anywidget
+import traitlets
+
+from kitlib.widgets.static import STYLE, as_static_html
+
+
+class Widget(anywidget.AnyWidget):
+    """A subclass names its `_script`, and gives `_build`, `_controls`, `_picture` and a repr."""
+
+    _script = ""
+    _css = STYLE
+
+    # The position of each control that has been moved: an option's number, or a window's start.
+    _settings = traitlets.Dict().tag(sync=True)
+    _json = traitlets.Unicode().tag(sync=True)  # the scene; both ends pass text on much faster
+
+    def __init__(self) -> None:
+        self._esm = self._script + "export default { render };\n"
+        self._scene = self._build({})
+        super().__init__(_json=json.dumps(self._scene))
+
+    def _build(self, settings: dict[str, int]) -> dict[str, Any]:
+        """The scene: a heading, the controls, any error, and whatever the script draws."""
+        raise NotImplementedError
+
+    def _controls(self) -> dict[str, list[Any]]:
+        """Each control now on show, with every value that it can take."""
+        raise NotImplementedError
+
+    def _picture(self) -> bytes:
+        """The PNG that a notebook shows until it is run."""
+        raise NotImplementedError
+
+    def _move(self, name: str, value: Any) -> None:
+        """Move a control as the browser would. `_scene["error"]` is then the op's error, or ""."""
+        self._settings = self._settings | {name: self._controls()[name].index(value)}
+
+    @traitlets.observe("_settings")
+    def _refresh(self, change: Any) -> None:
+        try:
+            self._scene = self._build(self._settings)
+        except BaseException:  # JupyterLab would only log it, and leave a stale picture on show
+            self._scene = self._scene | {"fault": traceback.format_exc()}
+            raise
+        finally:  # with the settings in it the text always changes, so the browser gets an answer
+            self._json = json.dumps(self._scene | {"settings": self._settings})
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
+        if os.environ.get("KITLIB_STATIC") == "1":
+            return {"text/plain": repr(self), "text/html": as_static_html(self)}, {}
+        live: Any = super()._repr_mimebundle_(**kwargs) or {}
+        data, metadata = live if isinstance(live, tuple) else (live, {})
+        picture = base64.b64encode(self._picture()).decode()
+        return data | {"text/plain": repr(self), "image/png": picture}, metadata
+
+
+def choice(name: str, options: list[Any], value: Any) -> dict[str, Any]:
+    """A control as the browser wants it: buttons, or a slider for a long run of numbers."""
+    labels, position = list(map(str, options)), options.index(value)
+    if len(options) > 6 and all(isinstance(option, int | float) for option in options):
+        return {"name": name, "labels": labels, "value": position, "most": len(options) - 1}
+    return {"name": name, "options": labels, "value": position}
