@@ -16,6 +16,11 @@ def layout_of(data_format: Any) -> str:
     return "NCHW" if data_format in ("NCHW", "channels_first") else "NHWC"
 
 
+def laid_out(array: np.ndarray, axes: str, layout: str) -> np.ndarray:
+    """The same images with their axes in the order of `layout`."""
+    return array.transpose([axes.index(letter) for letter in layout if letter in axes]).copy()
+
+
 def axes_of(
     call: "Call", name: str | None, shape: tuple[int, ...], first: tuple[str, np.ndarray]
 ) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kitlib as kl
-from kitlib.widgets.axes import axes_of, layout_of
+from kitlib.widgets.axes import axes_of, laid_out, layout_of
 
 ATTRIBUTE = re.compile(r"(.*_)?(k?size|shape|stride|dilation|pad|padding|perm|axis|axes|split)s?")
 SHAPES = [(), (1,), (2,), (3,), (4,), (2, 2), (4, 2)]  # of an attribute that is given as an array
@@ -78,25 +78,32 @@ class Call:
         return [Operand(k, a, axes_of(self, None, a.shape, first)) for k, a in pairs]
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Call the function on copies of `arrays`, in place of its inputs."""
-        supply = (array.copy() for array in arrays)
-        kwargs: dict[str, Any] = {}
-        for name, value in self.arguments.items():
-            if name in self.attributes:
-                kwargs[name] = copy.copy(value) if isinstance(value, list) else value
-            elif isinstance(value, np.ndarray):
-                kwargs[name] = next(supply).tolist() if name in self.listed else next(supply)
-            else:
-                kwargs[name] = [next(supply) for _ in value]
-        args = [kwargs.pop(name) for name in self.positional]
-        with kl.force_cpu(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            result = self.function(*args, **kwargs)
+        """The results on `arrays`, as a list of arrays."""
+        result = self.invoke(arrays)
         several = isinstance(result, tuple) or _arrays_in("", result)[1:]
         parts = [np.array(_to_host(part)) for part in (result if several else [result])]
         if not parts or not all(map(_is_numeric, parts)):
             kind = "None" if result is None else f"a {type(result).__name__}"
             raise TypeError(f"{self.name} returned {kind}: it should return an array of numbers")
         return parts
+
+    def invoke(self, arrays: Sequence[Any]) -> Any:
+        """Call the function with copies of `arrays`, or with tensors, in place of its inputs."""
+        supply = (x.copy() if isinstance(x, np.ndarray) else x for x in arrays)
+        kwargs: dict[str, Any] = {}
+        for name, value in self.arguments.items():
+            if name in self.attributes:
+                kwargs[name] = copy.copy(value) if isinstance(value, list) else value
+            elif isinstance(value, np.ndarray):
+                x = next(supply)
+                kwargs[name] = x.tolist() if name in self.listed and hasattr(x, "tolist") else x
+            elif isinstance(value, kl.SparseTensor):
+                kwargs[name] = kl.SparseTensor(next(supply), next(supply), value.dense_shape)
+            else:
+                kwargs[name] = [next(supply) for _ in value]
+        args = [kwargs.pop(name) for name in self.positional]
+        with kl.force_cpu(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return self.function(*args, **kwargs)
 
     def with_attributes(self, changes: Mapping[str, Any]) -> "Call":
         """Change attributes. A change of `data_format` lays the same images out the other way."""
@@ -106,8 +113,7 @@ class Call:
         if layout != old:
             for name, array, axes in self.inputs:
                 if "C" in axes and name in arguments:
-                    order = [axes.index(letter) for letter in layout if letter in axes]
-                    arguments[name] = np.ascontiguousarray(array.transpose(order))
+                    arguments[name] = laid_out(array, axes, layout)
             for name in FOLLOWS_LAYOUT:
                 value = arguments.get(name)
                 if isinstance(value, list | tuple) and len(value) == 4:
@@ -149,17 +155,19 @@ def _to_host(value: Any) -> Any:
     """Copy an array, or a list of them, to the host; leave anything else as it is."""
     if isinstance(value, list | tuple) and value and all(hasattr(v, "shape") for v in value):
         return [_to_host(v) for v in value]
+    if isinstance(value, kl.SparseTensor):
+        return kl.SparseTensor(_to_host(value.indices), _to_host(value.values), value.dense_shape)
     if isinstance(value, np.generic | type) or not hasattr(value, "dtype"):
         return value
-    if hasattr(value, "shape") and not hasattr(value, "dense_shape"):
-        return np.array(kl.to_numpy(value))
-    return value
+    return np.array(kl.to_numpy(value)) if hasattr(value, "shape") else value
 
 
 def _arrays_in(name: str, value: Any) -> list[tuple[str, np.ndarray]]:
     if isinstance(value, np.ndarray):
         is_shape = ATTRIBUTE.fullmatch(name) and value.dtype.kind in "iu" and value.shape in SHAPES
         return [] if is_shape else [(name, value)]
+    if isinstance(value, kl.SparseTensor):
+        return [(f"{name}.indices", value.indices), (f"{name}.values", value.values)]
     if isinstance(value, list) and all(isinstance(v, np.ndarray) for v in value):
         return [(f"{name}[{i}]", v) for i, v in enumerate(value)]
     return []

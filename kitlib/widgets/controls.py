@@ -14,6 +14,7 @@ WORDS = [
     ("nearest", "bilinear", "bicubic", "area"),
     ("half_pixel", "asymmetric", "align_corners"),
     ("raise", "skip"),
+    ("sorted", "atomic"),
 ]
 TIED_TO_SHAPES = ("groups", "num")  # any other value is an error for the same arrays
 
@@ -33,6 +34,8 @@ def choices(call: Call) -> dict[str, list[Any]]:
 def _options(call: Call, name: str, value: Any) -> list[Any]:
     """Alternatives written in the same form as `value`, since a learner's function may need it."""
     counts = COUNTS.get(name.removesuffix("s"))
+    if name == "axis" and call.defaults.get(name, 0) is None:
+        return [None, *range(call.inputs[0].array.ndim)]
     if not isinstance(value, int | str | list | tuple):
         return []
     if name == "padding" and str(getattr(call.function, "__module__", "")).startswith("kitlib."):

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from kitlib.draw.cells import NEGATIVE, POSITIVE, ZERO, largest
-from kitlib.widgets.trace import Trace
+from kitlib.widgets.diagram import Diagram
 
 SMALLEST, PIXELS = 24, 200
 
 
-def overview(trace: Trace, k: int) -> dict[str, Any] | None:
+def overview(trace: Diagram, k: int) -> dict[str, Any] | None:
     """The picture of array `k`, its size, its window and the sliders that move it."""
     _, array, axes = trace.operands[k]
     if "H" not in axes or array.size == 0 or array.dtype.kind == "c":
@@ -39,11 +39,12 @@ def overview(trace: Trace, k: int) -> dict[str, Any] | None:
     image.thumbnail((PIXELS, PIXELS))
     file = io.BytesIO()
     image.save(file, "JPEG", quality=85)
+    wires = trace.wiring[k] if k < len(trace.wiring) else {}
     return {
         "picture": "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode(),
         "size": size,
         "window": [[trace.windows[k][axis].start, trace.windows[k][axis].stop] for axis in grid],
-        "sliders": [trace.wiring[k].get(axis) for axis in grid] if k < trace.count else None,
+        "sliders": [wires[axis] for axis in grid] if wires else None,
     }
 
 

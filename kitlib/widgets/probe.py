@@ -186,7 +186,7 @@ class Probe:
                 slab = (*window[:axis], slice(i, i + 1), *window[axis + 1 :])
                 inside = [cell[axis] == i for cell in cells]
                 feeds[inside] &= self.hits(k, slab, watched, feeds[inside].any(axis=0))
-        groups = _disjoint_groups(feeds)
+        groups = disjoint_groups(feeds)
         for group in groups:
             feeds[group] &= self.hits(k, at(cells, group), watched, feeds[group].any(axis=0))
         return Links(feeds, groups)
@@ -242,7 +242,8 @@ def noise(array: np.ndarray) -> float:
     return {2: 4e-3, 4: 2e-6}.get(bytes_per_number, 1e-11) * largest(array)
 
 
-def _disjoint_groups(feeds: np.ndarray) -> list[list[int]]:
+def disjoint_groups(feeds: np.ndarray) -> list[list[int]]:
+    """Sort the rows that have a true column into groups within which no two share one."""
     groups: list[list[int]] = []
     taken: list[int] = []  # the outputs of each group, as the bits of an integer
     for cell, row in enumerate(np.packbits(feeds, axis=1)):

@@ -7,9 +7,9 @@ import numpy as np
 
 from kitlib.draw import Panel, largest, number
 from kitlib.draw.cells import strength
+from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.linear import Term
 from kitlib.widgets.overview import overview
-from kitlib.widgets.trace import Trace
 from kitlib.widgets.window import Cell, indices
 
 SIDES = {"H": ("top", "bottom"), "W": ("left", "right")}
@@ -18,17 +18,15 @@ SIDES = {"H": ("top", "bottom"), "W": ("left", "right")}
 class Scene:
     """The cells on show, padding and cropping included, numbered in the order of memory."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Diagram) -> None:
         self.trace = trace
         self.cells = [[(k, i) for i in indices(trace.drawn(k))] for k in range(len(trace.operands))]
         self.ids = {cell: n for n, cell in enumerate(c for part in self.cells for c in part)}
         self.values: dict[Cell, Any] = {}
         self.ghosts: set[Cell] = set()
         for cell in self.ids:
-            k, index = cell
-            array = trace.operands[k].array
-            if all(0 <= i < n for i, n in zip(index, array.shape, strict=True)):
-                self.values[cell] = array.item(index)
+            if trace.stored(cell):
+                self.values[cell] = trace.operands[cell[0]].array.item(cell[1])
             else:
                 self.ghosts.add(cell)
         # Padding is a zero only where it stands in a sum; pooling just leaves it out.
@@ -92,6 +90,7 @@ class Scene:
         return {
             "error": trace.error,
             "note": trace.note,
+            "method": trace.method,
             "panels": [self._panel_data(k) for k in range(len(trace.operands))],
             "cells": [data for k in range(len(trace.operands)) for data in self._cell_data(k)],
             "links": [self._link_data(cell) for cell in trace.feeds],
@@ -104,6 +103,7 @@ class Scene:
         return {
             "name": name,
             "output": k >= self.trace.count,
+            "saved": k in self.trace.saved,
             "shape": str(array.shape),
             "size": array.size,
             "axes": axes if "C" in axes else "",

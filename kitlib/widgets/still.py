@@ -6,28 +6,30 @@ from typing import Any
 import numpy as np
 
 from kitlib.draw import Panel, as_png, as_text, largest, number
-from kitlib.widgets.call import Call, Operand
+from kitlib.widgets.call import Operand
+from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.scene import Scene, factor_text
-from kitlib.widgets.trace import Trace
+from kitlib.widgets.window import Cell
 
 MOST_VALUES, MOST_TERMS = 256, 27
 
 
-def heading(call: Call) -> str:
+def heading(trace: Diagram) -> str:
     """The call as it would be typed, leaving out defaults and objects with no stable text."""
+    call = trace.call
     parts = [operand.name for operand in call.inputs]
     for name, value in call.attributes.items():
         text = repr(value) if _is_plain(value) else "…"
         if name in call.arguments and text != repr(call.defaults.get(name, ...)):
             parts.append(f"{name}={text}")
-    return f"{call.name}({', '.join(parts)})"
+    return f"{call.name}({', '.join(parts)}){', backward' * bool(trace.method)}"
 
 
-def text(trace: Trace) -> str:
+def text(trace: Diagram) -> str:
     """The call and its rounded results, the same on every machine."""
-    shapes = ", ".join(f"{name} {array.shape}" for name, array, _ in trace.call.inputs)
+    shapes = ", ".join(f"{name} {array.shape}" for name, array, _ in trace.operands[: trace.count])
     results = [_result(operand) for operand in trace.operands[trace.count :]]
-    return "\n".join([heading(trace.call), shapes, *(results or trace.error.splitlines()[:1])])
+    return "\n".join([heading(trace), shapes, *(results or trace.error.splitlines()[:1])])
 
 
 def picture(scene: Scene) -> bytes:
@@ -50,10 +52,17 @@ def picture(scene: Scene) -> bytes:
             for term in terms[:MOST_TERMS]
         ]
         parts += ["…"] if len(terms) > MOST_TERMS or chosen in trace.partial else []
-        name = f"{trace.operands[chosen[0]].name}{list(chosen[1])}"
-        lines.append(f"{name} = {' + '.join(parts)} = {number(scene.values[chosen])}")
+        if len(terms) == 1 and len(terms[0].cells) == 1 and not factor_text(terms[0]):
+            parts[0] = _name(trace, terms[0].cells[0])  # a value that is only moved
+        lines.append(
+            f"{_name(trace, chosen)} = {' + '.join(parts)} = {number(scene.values[chosen])}"
+        )
     lines.append("Run this cell to point at cells and change the settings.")
-    return as_png(panels, heading(trace.call), "\n".join(filter(None, lines)))
+    return as_png(panels, heading(trace), "\n".join(filter(None, lines)))
+
+
+def _name(trace: Diagram, cell: Cell) -> str:
+    return f"{trace.operands[cell[0]].name}{list(cell[1]) or ''}"
 
 
 def _is_plain(value: Any) -> bool:

@@ -8,11 +8,11 @@ import numpy as np
 
 from kitlib.widgets.call import Call, Operand
 from kitlib.widgets.crop import Piece, crop, whole
+from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.linear import Expansion, Term
 from kitlib.widgets.padding import add_padding
 from kitlib.widgets.probe import Arrays, Probe, Untraceable, noise, pick, widen
 from kitlib.widgets.window import (
-    Cell,
     Window,
     bounds,
     everything,
@@ -51,24 +51,13 @@ class Evaluated:
         return probe
 
 
-class Trace:
-    """Arrays are numbered inputs first. A cell of padding or cropping has an index out of range.
-
-    feeds: for each output cell on show, the input cells on show that feed it.
-    sums: the same as a list of terms, if the function is linear.
-    partial: the output cells that are also fed by cells outside the windows.
-    margins: for each axis of each array, the padding or cropping before and after its window.
-    """
+class Trace(Diagram):
+    """The forward pass."""
 
     def __init__(self, evaluated: Evaluated, moved: Mapping[str, int]) -> None:
-        self.call, self.error, self.note = evaluated.call, evaluated.error, ""
-        self.operands = self.call.inputs + evaluated.outputs
-        self.count = len(self.call.inputs)
+        super().__init__(evaluated.call, evaluated.call.inputs, evaluated.outputs)
+        self.error = evaluated.error
         self.windows, self.sliders, self.wiring = input_windows(self.call.inputs, moved)
-        self.margins = [[(0, 0)] * operand.array.ndim for operand in self.operands]
-        self.feeds: dict[Cell, set[Cell]] = {}
-        self.sums: dict[Cell, list[Term]] = {}
-        self.partial: set[Cell] = set()
         self._moved, self._input_sliders = moved, dict(self.sliders)
         if self.error:
             return
@@ -84,20 +73,6 @@ class Trace:
             self.note = f"What feeds what cannot be traced in {self.call.name}: {reason}"
             self.feeds, self.sums, self.partial = {}, {}, set()
             self._fit_outputs([everything(y.array.shape) for y in evaluated.outputs])
-
-    def span(self, k: int, letter: str) -> range:
-        cut = self.windows[k][self.operands[k].axes.index(letter)]
-        return range(cut.start, cut.stop)
-
-    def drawn(self, k: int) -> Window:
-        """The window on array `k` with its margins."""
-        pairs = zip(self.windows[k], self.margins[k], strict=True)
-        return tuple(slice(cut.start - a, cut.stop + b) for cut, (a, b) in pairs)
-
-    def shows(self, cell: Cell) -> bool:
-        k, index = cell
-        parts = zip(index, self.windows[k], self.margins[k], strict=True)
-        return all(cut.start - a <= i < cut.stop + b for i, cut, (a, b) in parts)
 
     def _local(self, piece: Piece) -> list[Window]:
         pairs = zip(self.windows, piece.origins, strict=False)
@@ -172,20 +147,9 @@ class Trace:
             for cell, terms in zip(outputs, sums, strict=True):
                 self.sums[cell] = [Term(f, tuple(map(in_whole.__getitem__, cs))) for f, cs in terms]
                 self.feeds[cell] = {source for term in self.sums[cell] for source in term.cells}
-            self._drop_false_sums()
+            for cell in set(filter(self.contradicted, outputs)) - self.partial:
+                del self.sums[cell]
         for k in range(self.count):
             if sums is None or self.partial or k not in probe.data:  # or the sums have said it all
                 for i, o in np.argwhere(links(k).feeds).tolist():
                     self.feeds[outputs[o]].add(cells[k][i])
-
-    def _drop_false_sums(self) -> None:
-        """Keep no sum that the real values contradict, as they do when an integer overflows."""
-        arrays = [operand.array for operand in self.operands]
-        for cell, terms in list(self.sums.items()):
-            y = arrays[cell[0]]
-            parts = [term.value(arrays) for term in terms]
-            slack = (0.02 if y.dtype.itemsize <= 2 and y.dtype.kind not in "iu" else 1e-4) * sum(
-                map(abs, parts)
-            )
-            if cell not in self.partial and abs(sum(parts) - y.item(cell[1])) > slack + 1e-9:
-                del self.sums[cell]

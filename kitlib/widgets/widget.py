@@ -65,6 +65,6 @@ class Widget(anywidget.AnyWidget):
 def choice(name: str, options: list[Any], value: Any) -> dict[str, Any]:
     """A control as the browser wants it: buttons, or a slider for a long run of numbers."""
     labels, position = list(map(str, options)), options.index(value)
-    if len(options) > 6 and all(isinstance(option, int | float) for option in options):
+    if len(options) > 7 and all(isinstance(option, int | float) for option in options):
         return {"name": name, "labels": labels, "value": position, "most": len(options) - 1}
     return {"name": name, "options": labels, "value": position}

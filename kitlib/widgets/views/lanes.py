@@ -11,6 +11,7 @@ GUTTER = TRACK * (TRACKS + 2)
 
 
 class Node(NamedTuple):
+    label: str
     name: str
     about: str
     device: str
@@ -48,7 +49,7 @@ def nodes(wanted: list[Tensor], named: dict[str, Tensor]) -> list[Node]:
         about = ", ".join(str(y.shape) for y in outputs[:3]) + ", …" * (len(outputs) > 3)
         about += f" {outputs[0].dtype}" if outputs else ""
         rows[key] = [len(found)]
-        found.append(Node(labels.get(key, "") + key.name, about, key.device, sources))
+        found.append(Node(labels.get(key, ""), key.name, about, key.device, sources))
 
     def rows_of(x: Tensor) -> list[int]:
         if x._call is None and x not in rows:
@@ -69,18 +70,20 @@ def nodes(wanted: list[Tensor], named: dict[str, Tensor]) -> list[Node]:
 def _draw(found: list[Node]) -> Drawing:
     canvas, shown = Canvas(), found[:MOST_NODES]
     devices = sorted({node.device for node in shown})
-    width = max(text_width(node.name) + text_width(node.about, 12) for node in shown) + 24
+    width = (
+        max(text_width(node.label + node.name) + text_width(node.about, 12) for node in shown) + 24
+    )
     lefts = {device: GUTTER + k * (width + GUTTER + 22) for k, device in enumerate(devices)}
     for device, left in lefts.items():
         canvas.box((left - GUTTER, 0), (width + GUTTER + 14, TOP + ROW * len(shown)), edge=None)
         canvas.text((left + width / 2, 17), device, anchor="middle", bold=True)
-    busy_until, copies = [0] * TRACKS, 0
+    busy_until, copies = [0] * TRACKS, False
     for row, node in enumerate(shown):
         left, top = lefts[node.device], TOP + ROW * row
         for source in reversed(node.sources or []):
             start, y = lefts[shown[source].device], TOP + ROW * source + HEIGHT / 2 + 5
             crosses = start != left
-            copies += crosses
+            copies |= crosses
             ink, weight = ("orange", 2.5) if crosses else ("muted", 1.5)
             if source == row - 1 and not crosses:
                 x = left + width / 2
@@ -90,20 +93,21 @@ def _draw(found: list[Node]) -> Drawing:
             free = (t for t in range(TRACKS) if busy_until[t] <= source)
             track = next(free, row % TRACKS)
             busy_until[track] = row
-            x, end = left - TRACK * (track + 2), top + HEIGHT / 2 - 5
+            x, end = max(start, left) - TRACK * (track + 2), top + HEIGHT / 2 - 5
+            tip, barb = (left + width, 6) if start > left else (left, -6)
             start += width * (start < left)
-            canvas.line([(start, y), (x, y), (x, end), (left, end)], ink, weight, crosses)
-            canvas.line([(left - 6, end - 4), (left, end), (left - 6, end + 4)], ink, weight)
+            canvas.line([(start, y), (x, y), (x, end), (tip, end)], ink, weight, crosses)
+            canvas.line([(tip + barb, end - 4), (tip, end), (tip + barb, end + 4)], ink, weight)
         is_op = node.sources is not None
         fill: Any = (0.45 if node.name.count("gradients/") else -0.45) if is_op else "paper"
         canvas.box((left, top), (width, HEIGHT), fill=fill)
-        canvas.text((left + 8, top + HEIGHT / 2), node.name, bold=is_op)
+        canvas.text((left + 8, top + HEIGHT / 2), node.label + node.name, bold=is_op)
         canvas.text((left + width - 8, top + HEIGHT / 2), node.about, "ink", "end", 12)
     ops = [node.name for node in found if node.sources is not None]
     listed = ", ".join(ops[:12]) + ", …" * (len(ops) > 12)
     notes = ["Ops run from the top down."]
     if copies:
-        notes.append(f"A dashed arrow is a copy between devices: {copies} here.")
+        notes.append("A dashed arrow needs a copy between devices.")
     if len(found) > MOST_NODES:
         notes.append(f"Only the first {MOST_NODES} of {len(found)} nodes are drawn.")
     summary = f"{len(ops)} op{'s' * (len(ops) != 1)}: {listed}" if ops else "no ops"

@@ -80,7 +80,7 @@ class View {
     planes.dataset.panel = p;
     planes.setAttribute("role", "application");
     planes.setAttribute("aria-label", `${panel.name}: the arrow keys move between cells`);
-    const shape = make("span", "kl-muted", ` ${panel.shape} ${panel.axes}`);
+    const shape = make("span", "kl-muted", ` ${panel.shape} ${panel.axes}${panel.saved ? " saved" : ""}`);
     const node = make(
       "div",
       "kl-panel",
@@ -180,11 +180,13 @@ class View {
 
   summary(id, link, count) {
     const { offset, panel, text } = this.scene.cells[id];
-    const { output } = this.scene.panels[panel];
+    const { output, saved } = this.scene.panels[panel];
     const windowed = this.scene.controls.some((control) => !control.options);
     let words = `feeds ${plural(count, "cell")}${windowed ? " on show" : ""}`;
     if (output) words = `is fed by ${plural(count, "cell")}`;
-    if (link?.terms?.length > 1) words = `is the sum of ${link.terms.length} terms`;
+    if (link?.terms?.length) words = `is the sum of ${plural(link.terms.length, "term")}`;
+    if (link?.terms?.length === 1) words = "has one term";
+    if (saved) words = "is saved from the forward pass, and may set the slopes of these";
     if (link?.partial) words += " on show, and others outside the window";
     if (!this.scene.links.length) words = "";
     let place = `offset ${offset} in memory`;
@@ -202,6 +204,8 @@ class View {
 
   origin({ cell, feeds, terms, rest }) {
     if (!terms) return this.list(feeds, (id) => [this.name(id), this.chip(id)]);
+    const moved = terms.length === 1 && terms[0].length === 2 && !terms[0][0] && rest === null;
+    if (moved) return this.list([terms[0][1]], (id) => [`a copy of ${this.name(id)}`, this.chip(id)]);
     const parts = terms.map(([factor, ...ids]) => this.product(factor, ids));
     if (rest !== null) parts.push([make("span", "kl-chip kl-constant", `${minus(rest)} from outside`)]);
     if (!parts.length) parts.push(["0"]);

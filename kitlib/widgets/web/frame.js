@@ -74,12 +74,12 @@ function updateControls(bar, known, controls, move) {
     node.remove();
     known.delete(name);
   }
-  for (const control of controls) {
+  for (const [position, control] of controls.entries()) {
     if (!known.has(control.name)) {
       const { parts, update } = (control.options ? choice : slider)(control, move);
       const node = make("div", "kl-control", make("span", "kl-label", control.name), ...parts);
       node.dataset.name = control.name;
-      bar.append(node);
+      bar.insertBefore(node, bar.children[position] ?? null);
       known.set(control.name, { node, update });
     }
     known.get(control.name).update(control);

@@ -1,0 +1,63 @@
+"""What there is to draw of one pass, forward or backward."""
+
+from kitlib.widgets.call import Call, Operand
+from kitlib.widgets.linear import Term
+from kitlib.widgets.window import Cell, Slider, Window
+
+
+class Diagram:
+    """Arrays are numbered inputs first. A cell of padding or cropping has an index out of range.
+
+    feeds: for each output cell on show, the input cells on show that feed it.
+    sums: the same as a list of terms, if the function is linear.
+    partial: the output cells that are also fed by cells outside the windows.
+    margins: for each axis of each array, the padding or cropping before and after its window.
+    wiring: for each array with sliders of its own, the one that moves each axis.
+    saved: the inputs of a backward pass that only set its slopes.
+    method: how a backward pass was found.
+    """
+
+    def __init__(self, call: Call, inputs: list[Operand], outputs: list[Operand]) -> None:
+        self.call, self.operands, self.count = call, inputs + outputs, len(inputs)
+        self.error = self.note = self.method = ""
+        self.windows: list[Window] = []
+        self.sliders: dict[str, Slider] = {}
+        self.wiring: list[dict[int, str]] = []
+        self.margins = [[(0, 0)] * operand.array.ndim for operand in self.operands]
+        self.feeds: dict[Cell, set[Cell]] = {}
+        self.sums: dict[Cell, list[Term]] = {}
+        self.partial: set[Cell] = set()
+        self.saved: set[int] = set()
+
+    def span(self, k: int, letter: str) -> range:
+        cut = self.windows[k][self.operands[k].axes.index(letter)]
+        return range(cut.start, cut.stop)
+
+    def drawn(self, k: int) -> Window:
+        """The window on array `k` with its margins."""
+        pairs = zip(self.windows[k], self.margins[k], strict=True)
+        return tuple(slice(cut.start - a, cut.stop + b) for cut, (a, b) in pairs)
+
+    def shows(self, cell: Cell) -> bool:
+        k, index = cell
+        parts = zip(index, self.windows[k], self.margins[k], strict=True)
+        return all(cut.start - a <= i < cut.stop + b for i, cut, (a, b) in parts)
+
+    def stored(self, cell: Cell) -> bool:
+        """Whether a cell is part of its array, and not padding or cropping."""
+        k, index = cell
+        return all(0 <= i < n for i, n in zip(index, self.operands[k].array.shape, strict=True))
+
+    def contradicted(self, cell: Cell) -> bool:
+        """Whether the real values refute a cell's sum, as they do when an integer overflows."""
+        arrays = [operand.array for operand in self.operands]
+        y = arrays[cell[0]]
+        parts = [t.value(arrays) for t in self.sums[cell] if all(map(self.stored, t.cells))]
+        slack = 0.02 if y.dtype.itemsize <= 2 and y.dtype.kind not in "iu" else 1e-4
+        return abs(sum(parts) - y.item(cell[1])) > slack * sum(map(abs, parts)) + 1e-9
+
+    def failed(self, error: str) -> "Diagram":
+        """The same inputs, with an error where the outputs were."""
+        other = Diagram(self.call, self.operands[: self.count], [])
+        other.windows, other.error = self.windows[: self.count], error
+        return other
