@@ -1,7 +1,8 @@
 """Compute the values of a graph's tensors."""
 
+import copy
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kitlib.devices.arrays import Array, current, device_of, move, on_gpu
@@ -10,6 +11,7 @@ from kitlib.devices.nests import map_nest
 from kitlib.graph.arguments import as_array
 from kitlib.graph.op import each, name_the_op
 from kitlib.graph.rules import check_shape, same_dtype
+from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.graph.tensor import Call, Tensor, calls_behind, mode
 
 
@@ -24,12 +26,14 @@ def evaluate(fetches: Any, feed: Mapping[Tensor, Any] | None = None) -> Any:
     >>> evaluate({"twice": x * 2}, feed={x: [1, 2, 3]})
     {'twice': array([2., 4., 6.], dtype=float32)}
     """
+    if not (feed is None or isinstance(feed, Mapping)):
+        raise TypeError(f"evaluate: feed must be a dict, {{placeholder: value}}; got {feed!r:.60}")
     wanted: list[Tensor] = []
-    map_nest(lambda x: wanted.append(x) if isinstance(x, Tensor) else None, fetches)
+    _map_tensors(wanted.append, fetches)
     calls = calls_behind(wanted, follow=lambda tensor: tensor._value is None)
     needed = wanted + [x for call in calls for x in call.inputs]
 
-    values = {_key(x): _fed(x, value) for x, value in (feed or {}).items()}
+    values: dict[Any, Array] = {x: _fed(x, value) for x, value in (feed or {}).items()}
     values |= {_key(x): x._value for x in needed if x._value is not None}
     for x in needed:
         if x._call is None and _key(x) not in values:
@@ -45,13 +49,23 @@ def evaluate(fetches: Any, feed: Mapping[Tensor, Any] | None = None) -> Any:
                 if not uses[key]:
                     del values[key]  # a long chain holds only the arrays that are still needed
 
-    def value_of(x: Any) -> Any:
-        if not isinstance(x, Tensor):
-            return x
+    def value_of(x: Tensor) -> Array:
         with current(x.device):
             return values[_key(x)].copy()
 
-    return map_nest(value_of, fetches)
+    return _map_tensors(value_of, fetches)
+
+
+def _map_tensors(change: Callable[[Tensor], Any], nest: Any) -> Any:
+    """The nest with `change(tensor)` in place of each tensor. Other leaves stay as they are."""
+
+    def visit(x: Any) -> Any:
+        if isinstance(x, SparseTensor):
+            x = copy.copy(x)
+            x.indices, x.values = _map_tensors(change, (x.indices, x.values))
+        return change(x) if isinstance(x, Tensor) else x
+
+    return map_nest(visit, nest)
 
 
 def _key(x: Tensor) -> Any:

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
-from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.arguments import Arguments, Inputs, as_array
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, current
+from kitlib.devices.detection import load_cupy
+from kitlib.graph.arguments import Arguments, Inputs, as_array, is_literal
 from kitlib.graph.dtypes import ANY, is_inexact
 from kitlib.graph.op import Op, each, like, no_gradient
 from kitlib.graph.registry import OPS
@@ -77,9 +80,9 @@ def _weights(ys: Any, grad_ys: Any) -> list[Any]:
     count = len(each(ys))
     if grad_ys is None:
         return [None] * count
-    one_array = isinstance(grad_ys, list | tuple) and len(grad_ys) == 1
-    if isinstance(ys, Tensor) and not (one_array and hasattr(grad_ys[0], "dtype")):
-        return [grad_ys]
+    first = each(grad_ys)[0] if len(each(grad_ys)) == 1 else 0
+    if isinstance(ys, Tensor) and first is not None and is_literal(first):
+        return [grad_ys]  # the numbers of one weight, not a list of weights
     if len(each(grad_ys)) != count:
         raise ValueError(f"gradients: {count} ys need as many grad_ys; got {len(each(grad_ys))}")
     return each(grad_ys)
@@ -125,13 +128,28 @@ def _backward(call: Call, upstream: list[Tensor | None]) -> list[Tensor]:
         return [Spec(x.shape, x.dtype) for x in inputs if is_inexact(x)]
 
     def forward(given: list[Array], inputs: list[Array]) -> list[Array]:
-        remaining = iter(given)
-        arrays = [None if tensor is None else next(remaining) for tensor in upstream]
-        return run_backward(call.op, arrays, call.op.inputs.replace(call.arguments, inputs))
+        return run_backward(call.op, given, call.op.inputs.replace(call.arguments, inputs))
 
     op = Op(f"gradients/{call.name}", _LISTS, shape, forward, listed=call.op.listed)
-    given = [tensor for tensor in upstream if tensor is not None]
+    given = [_zeros(call, i) if tensor is None else tensor for i, tensor in enumerate(upstream)]
     return op.record({"given": given, "inputs": call.inputs}, call.device)
 
 
+def _zeros(call: Call, index: int) -> Tensor:
+    """The gradient of an output that nothing uses. Its shape may be known only once it has run."""
+    spec = call.outputs[index]
+    if spec.shape is None or None in spec.shape:
+        return _ZEROS.record({"y": Tensor(spec, call.device, None, call, index)}, call.device)
+    xp = np if call.device == "cpu" else load_cupy()
+    with current(call.device):
+        return Tensor(spec, call.device, xp.zeros(spec.shape, spec.dtype))
+
+
 _LISTS = Inputs(("*given", "*inputs"))
+_ZEROS = Op(
+    "zeros",
+    Inputs(("y",)),
+    lambda y: Spec(y.shape, y.dtype),
+    lambda y: array_module(y).zeros_like(y),
+    listed=False,
+)

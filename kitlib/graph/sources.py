@@ -1,11 +1,11 @@
 """Where a graph's values come from: constants, placeholders and variables."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from kitlib.devices.arrays import Array, common_device, current, device_of, move
 from kitlib.graph.arguments import Inputs, as_array
-from kitlib.graph.dtypes import ANY, as_dtype, widen
+from kitlib.graph.dtypes import ANY, NUMBER, as_dtype, widen
 from kitlib.graph.op import Op, name_the_op
 from kitlib.graph.registry import OPS
 from kitlib.graph.rules import Spec, check_shape, same_dtype
@@ -43,17 +43,21 @@ def placeholder(dtype: Any, shape: Sequence[int | None] | None) -> Tensor:
     return Tensor(Spec(sizes, as_dtype(dtype)), common_device([]))
 
 
-def _assignment(name: str, combine: Callable[[Array, Array], Array]) -> Op:
+def _assignment(name: str, dtypes: Sequence[str], combine: Callable[[Array, Array], Array]) -> Op:
     def shape(variable: Spec, value: Spec) -> Spec:
         check_shape("value", value.shape, variable.shape, "that of the variable")
-        return Spec(variable.shape, same_dtype(ANY, variable=variable, value=value))
+        return Spec(variable.shape, same_dtype(dtypes, variable=variable, value=value))
 
     return Op(name, Inputs(("variable", "value")), shape, combine)
 
 
-_ASSIGN = _assignment("assign", lambda variable, value: value.copy())
-_ASSIGN_ADD = _assignment("assign_add", lambda variable, value: widen(variable) + widen(value))
-_ASSIGN_SUB = _assignment("assign_sub", lambda variable, value: widen(variable) - widen(value))
+_ASSIGN = _assignment("assign", ANY, lambda variable, value: value.copy())
+_ASSIGN_ADD = _assignment(
+    "assign_add", NUMBER, lambda variable, value: widen(variable) + widen(value)
+)
+_ASSIGN_SUB = _assignment(
+    "assign_sub", NUMBER, lambda variable, value: widen(variable) - widen(value)
+)
 
 
 def _scatter(name: str) -> Callable[..., Tensor]:
@@ -102,6 +106,15 @@ class Variable(Tensor):
     scatter_div = _scatter("scatter_div")
     scatter_min = _scatter("scatter_min")
     scatter_max = _scatter("scatter_max")
+
+    def _refuse(self, other: Any) -> NoReturn:
+        raise TypeError(
+            "`v -= x` and its kin would leave the variable as it is, and give its name to a new "
+            "tensor. Change it with v.assign_sub(x), v.assign_add(x) or v.assign(value)."
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _refuse
+    __imatmul__ = __iand__ = __ior__ = __ixor__ = _refuse
 
     def _change(self, op: Op, *args: Any) -> Tensor:
         """Store `op(self, *args)`. The old array is left as it is: a gradient may yet need it."""

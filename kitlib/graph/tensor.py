@@ -113,6 +113,9 @@ class Tensor:
     def __int__(self) -> int:
         return int(self.numpy().item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy().item(), spec) if spec else repr(self)
+
     def __repr__(self) -> str:
         about = f"{self.name}, shape={self.shape}, dtype={self.dtype}"
         if self._value is None:
