@@ -7,7 +7,7 @@ import numpy as np
 from kitlib.devices.arrays import Array, common_device, device_of
 from kitlib.devices.contexts import device
 from kitlib.graph.arguments import Inputs
-from kitlib.graph.dtypes import BOOL, accumulator
+from kitlib.graph.dtypes import BOOL
 from kitlib.graph.gradients import run_backward
 from kitlib.graph.op import Op, find_op, no_gradient
 from kitlib.graph.rules import Spec, check_shape, same_dtype
@@ -33,6 +33,8 @@ class BatchNorm(Layer):
     >>> bn.moving_mean.numpy().tolist(), bn.moving_variance.numpy().tolist()
     ([1.5], [4.5])
     """
+
+    _keeps_float32 = True
 
     def __init__(
         self,
@@ -62,9 +64,9 @@ class BatchNorm(Layer):
         self._passes: list[Tensor] = []  # the graph's passes that `apply_updates` must run first
         self._passes_are_taken = False
 
-    def _build(self, channels: int, dtype: np.dtype) -> None:
+    def _build(self, channels: int) -> None:
         def vector(value: float) -> Variable:
-            return self._variable(np.full(channels, value), accumulator(dtype))
+            return self._variable(np.full(channels, value))
 
         self._gamma, self._beta = vector(1), vector(0)
         self.variables += [self._gamma] * self._scale + [self._beta] * self._center
@@ -74,14 +76,16 @@ class BatchNorm(Layer):
     def __call__(self, x: Any, is_training: Any = True) -> Tensor:
         """Normalise x. `is_training` is a bool, or a tensor that is read each time this runs."""
         x = self._accept(x)
+        may_train = isinstance(is_training, Tensor) or attributes.flag("is_training", is_training)
         if not isinstance(is_training, Tensor):
-            is_training = constant(attributes.flag("is_training", is_training))
+            is_training = constant(may_train)
         same_dtype(BOOL, is_training=is_training)
         check_shape("is_training", is_training.shape or (), (), "one True or False")
         this_pass = object()
 
         def forward(**arrays: Array) -> Array:
             y, mean, variance = batch_norm(**self._arguments(**arrays))
+            self._pending.pop(this_pass, None)  # only a pass's latest run counts
             if arrays["condition"]:
                 self._note(this_pass, arrays["x"], mean, variance)
             return y
@@ -91,9 +95,10 @@ class BatchNorm(Layer):
         inputs = x, self._gamma, self._beta, *statistics, is_training
         where = common_device([("x", device_of(x)), ("the layer", self._device)])
         y = op.record(dict(zip(_PASS_INPUTS.names, inputs, strict=True)), where)
-        if self._delay and y._value is None:
-            self._passes = [y] if self._passes_are_taken else [*self._passes, y]
-            self._passes_are_taken = False
+        if self._delay and may_train and y._value is None:
+            if self._passes_are_taken:
+                self._passes, self._passes_are_taken = [], False
+            self._passes.append(y)
         return y
 
     def apply_updates(self) -> Tensor | None:
@@ -112,7 +117,7 @@ class BatchNorm(Layer):
 
         done = Spec((), np.dtype(bool))
         op = Op("BatchNorm/Update", Inputs(("*passes",)), lambda passes: done, forward, no_gradient)
-        return op.record({"passes": self._passes}, self._device)
+        return op.record({"passes": list(self._passes)}, self._device)
 
     def _arguments(self, condition: Any, **arrays: Any) -> dict[str, Any]:
         if condition:

@@ -59,15 +59,15 @@ class Conv2D(Layer):
             raise TypeError(f"activation must be a function, like kl.relu, or None: {activation!r}")
         self._activation = activation
         self._use_bias = attributes.flag("use_bias", use_bias)
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(attributes.size("seed", seed))
 
-    def _build(self, channels: int, dtype: np.dtype) -> None:
+    def _build(self, channels: int) -> None:
         ends = (self._filters, channels) if self._transposed else (channels, self._filters)
         limit = math.sqrt(6 / (math.prod(self._kernel_size) * sum(ends)))
         weights = self._random.uniform(-limit, limit, self._kernel_size + ends)
-        self.variables.append(self._variable(weights, dtype))
+        self.variables.append(self._variable(weights))
         if self._use_bias:
-            self.variables.append(self._variable(np.zeros(self._filters), dtype))
+            self.variables.append(self._variable(np.zeros(self._filters)))
 
     def __call__(self, x: Any) -> Tensor:
         x = self._accept(x)

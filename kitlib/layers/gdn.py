@@ -1,16 +1,16 @@
 """The GDN layer, which keeps its parameters positive however they are trained."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.arguments import Inputs
-from kitlib.graph.dtypes import accumulator
 from kitlib.graph.op import Op
 from kitlib.graph.rules import Spec
-from kitlib.graph.tensor import Tensor
+from kitlib.graph.tensor import Tensor, graph_mode
 from kitlib.layers.layer import Layer, named
 from kitlib.ops.conversions import cast
 from kitlib.ops.norm import gdn
@@ -43,18 +43,22 @@ class GDN(Layer):
     array([[[2.176]]], dtype=float32)
     """
 
+    _keeps_float32 = True
+
     def __init__(self, inverse: bool = False, data_format: str = "NHWC") -> None:
         super().__init__(data_format)
         self._inverse = attributes.flag("inverse", inverse)
 
-    def _build(self, channels: int, dtype: np.dtype) -> None:
+    def _build(self, channels: int) -> None:
         for value in (np.ones(channels), 0.1 * np.eye(channels)):
-            self.variables.append(self._variable(np.sqrt(value + _PEDESTAL), accumulator(dtype)))
+            self.variables.append(self._variable(np.sqrt(value + _PEDESTAL)))
 
     def __call__(self, x: Any) -> Tensor:
         x = self._accept(x)
         parameters = []
-        for stored, least in zip(self.variables, (_LEAST_BETA, 0), strict=True):
-            root = _LOWER_BOUND(stored, math.sqrt(least + _PEDESTAL))
-            parameters.append(cast(root * root - _PEDESTAL, x.dtype))
+        # If x waits for `evaluate`, so must β and γ, or they would keep today's values for good.
+        with graph_mode() if isinstance(x, Tensor) and x._value is None else nullcontext():
+            for stored, least in zip(self.variables, (_LEAST_BETA, 0), strict=True):
+                root = _LOWER_BOUND(stored, math.sqrt(least + _PEDESTAL))
+                parameters.append(cast(root * root - _PEDESTAL, x.dtype))
         return named("GDN/GDN", gdn(x, *parameters, self._inverse, self._data_format))

@@ -6,7 +6,7 @@ import numpy as np
 
 from kitlib.devices.arrays import common_device, device_of, move
 from kitlib.graph.arguments import as_array
-from kitlib.graph.dtypes import FLOAT
+from kitlib.graph.dtypes import FLOAT, accumulator
 from kitlib.graph.rules import check_channels, same_dtype
 from kitlib.graph.sources import Variable
 from kitlib.graph.tensor import Tensor
@@ -18,17 +18,18 @@ class Layer:
     """`variables` lists what training should change. It is empty until the first call."""
 
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    _keeps_float32 = False  # whether the variables are float32 beside a half-precision input
 
     def __init__(self, data_format: str) -> None:
         self.variables: list[Variable] = []
         self._data_format = attributes.data_format(data_format)
         self._channels: int | None = None
 
-    def _build(self, channels: int, dtype: np.dtype) -> None:
+    def _build(self, channels: int) -> None:
         raise NotImplementedError
 
-    def _variable(self, value: np.ndarray, dtype: Any) -> Variable:
-        return Variable(move(value.astype(dtype), self._device))
+    def _variable(self, value: np.ndarray) -> Variable:
+        return Variable(move(value.astype(self._dtype), self._device))
 
     def _accept(self, x: Any) -> Any:
         """x, checked. The first one decides the variables' sizes, dtype and device."""
@@ -41,11 +42,18 @@ class Layer:
         channels = x.shape[channel_axis(len(x.shape), self._data_format)]
         if channels is None:
             raise ValueError(f"{name} must have a known number of channels; got shape {x.shape}")
+        dtype = accumulator(x.dtype) if self._keeps_float32 else x.dtype
         if self._channels is None:
+            self._dtype = dtype
             self._device = common_device([("x", device_of(x))])
-            self._build(channels, x.dtype)
+            self._build(channels)
             self._channels = channels
         check_channels(name, x.shape, self._data_format, self._channels, "this layer")
+        if dtype != self._dtype:
+            raise TypeError(
+                f"{name} is {x.dtype}, but this layer was built for {self._dtype} at its first "
+                "call. Convert x with kl.cast, or make a new layer."
+            )
         return x
 
 
