@@ -4,6 +4,7 @@ import functools
 import itertools
 import operator
 import queue
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
@@ -23,7 +24,8 @@ def prefetch_to_devices(
 
     Elements are arrays, numbers, or tuples, lists and dicts of them. With a list of devices each
     step is a tuple with one element per device, dealt in turn; the last step may be shorter.
-    A thread reads at most `buffer_size` steps ahead. Iterating again starts again.
+    A thread reads at most `buffer_size` steps ahead. Iterating again starts again, and ends the
+    pass before it.
 
     >>> [[int(x) for x in step] for step in prefetch_to_devices(range(5), ["cpu", "cpu"])]
     [[0, 1], [2, 3], [4]]
@@ -52,7 +54,7 @@ class _Prefetched:
                     "prefetch_to_devices: cannot start again, because the source is a one-shot "
                     "iterator. Give it a list, or an object whose __iter__ starts afresh."
                 )
-            self._reader.stop()
+            self._reader.replace()
         self._reader = _Reader(self._source, self._devices, self._size)
         return self._reader.steps(self._several)
 
@@ -66,7 +68,7 @@ class _Reader(threading.Thread):
         self._copiers = [_copier(device) for device in devices]
         self._room = threading.Semaphore(size)
         self._ready: queue.SimpleQueue[Any] = queue.SimpleQueue()  # steps, then None or an error
-        self._stopping = False
+        self._stopping = self._replaced = False
 
     def run(self) -> None:
         step: list[Any] = []
@@ -88,30 +90,49 @@ class _Reader(threading.Thread):
         self._ready.put(ending)
 
     def steps(self, several: bool) -> Generator[Any, None, None]:
-        if self._stopping:
-            return
-        self.start()
         try:
+            if not self._stopping:
+                self.start()
             while not self._stopping and (step := self._ready.get()) is not None:
                 if isinstance(step, BaseException):
                     raise step
                 self._room.release()
                 yield step if several else step[0]
+            if self._replaced:
+                raise RuntimeError(
+                    "prefetch_to_devices: this pass ended because the iteration was started "
+                    "again. For two passes at once, call prefetch_to_devices twice."
+                )
         finally:  # also reached when the consumer leaves its loop early
             self.stop()
 
+    def replace(self) -> None:
+        """Give way to a new pass."""
+        self._replaced = True
+        self.stop()
+
     def stop(self) -> None:
+        if self._stopping:
+            return
         self._stopping = True
         self._room.release()
-        if self.is_alive() and self is not threading.current_thread():
+        self._ready.put(None)  # wakes a consumer that waits in another thread
+        if self.is_alive() and self is not threading.current_thread() and not sys.is_finalizing():
             self.join(_PATIENCE)
-        self._ready = queue.SimpleQueue()
+        self._ready = queue.SimpleQueue()  # lets go of the steps that nobody will take
+        self._ready.put(None)
+
+
+def _on_host(x: Any) -> Array:
+    """x as a NumPy array in this machine's byte order, which is the only one a GPU reads."""
+    host = to_numpy(x)
+    return host if host.dtype.isnative else host.astype(host.dtype.newbyteorder())
 
 
 def _copier(device: str) -> Callable[[Any], Array]:
     """A function that copies to a device. It always copies: a source may reuse its arrays."""
     if device == "cpu":
-        return lambda x: to_numpy(x).copy()
+        return lambda x: _on_host(x).copy()
     cuda = load_cupy().cuda
     with current(device):
         streams = cuda.get_current_stream(), cuda.Stream(non_blocking=True)
@@ -124,7 +145,7 @@ def _copy_to_gpu(device: str, working: Any, copying: Any, x: Any) -> Array:
     with current(device), working:
         if on_gpu(x):
             return move(x, device).copy()
-        host = to_numpy(x)
+        host = _on_host(x)
         pinned = cupyx.empty_pinned(host.shape, host.dtype)  # only pinned memory is copied alone
         pinned[...] = host
         result = load_cupy().empty(host.shape, host.dtype)
