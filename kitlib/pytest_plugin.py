@@ -1,37 +1,66 @@
-"""kitlib's pytest plugin. It does nothing until a project uses its option, marker or fixtures."""
+"""kitlib's pytest plugin. It does nothing until a project uses its option, marker or fixtures.
 
-from collections.abc import Iterator
+pytest loads it into every project that shares kitlib's environment. So it imports kitlib only when
+that is needed, and gives way to a project's own `--require-gpu` option or `gpu` marker.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import nullcontext, suppress
 
 import pytest
 
-import kitlib
-from kitlib.devices.detection import detect
-from kitlib.devices.names import default_device
+_OPTION = "--require-gpu"
+_MARKER = "gpu: needs a GPU, and kitlib skips it without one"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("kitlib").addoption(
-        "--require-gpu",
-        action="store_true",
-        help="fail if there is no GPU, instead of skipping the tests that need one",
-    )
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, object, object]:
+    """Add the option after the project has added its own, and only if it is asked for."""
+    result = yield
+    known, unknown = parser.parse_known_and_unknown_args(args)
+    if _OPTION in unknown or getattr(known, "help", False):
+        with suppress(ValueError, argparse.ArgumentError):  # --help, and the name is taken
+            parser.getgroup("kitlib").addoption(
+                _OPTION,
+                action="store_true",
+                dest="kitlib_require_gpu",
+                help="fail if there is no GPU, instead of skipping the tests that need one",
+            )
+    return result
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
+    if not _gpu_markers(config):
+        config.addinivalue_line("markers", _MARKER)
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    if session.config.getoption("--require-gpu") and (reason := _why_no_gpu()):
-        pytest.exit(f"--require-gpu: {reason}", returncode=pytest.ExitCode.TESTS_FAILED)
+    if session.config.getoption("kitlib_require_gpu", False) and (reason := _why_no_gpu()):
+        pytest.exit(f"{_OPTION}: {reason}", returncode=pytest.ExitCode.TESTS_FAILED)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+    # A project that never imports kitlib means some other library's GPU.
+    if "kitlib" not in sys.modules or not item.get_closest_marker("gpu"):
+        return
+    if _gpu_markers(item.config) == [_MARKER] and (reason := _why_no_gpu()):
         pytest.skip(reason)
 
 
+def _gpu_markers(config: pytest.Config) -> list[str]:
+    return [line for line in config.getini("markers") if re.match(r"gpu\s*([:(]|$)", line)]
+
+
 def _why_no_gpu() -> str:
+    from kitlib.devices.detection import detect
+    from kitlib.devices.names import default_device
+
     if not detect().gpus:
         return f"no GPU: {detect().problem}. {detect().advice}"
     return "KITLIB_DEVICE=cpu keeps work off the GPU" if default_device() == "cpu" else ""
@@ -40,5 +69,18 @@ def _why_no_gpu() -> str:
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def kitlib_device(request: pytest.FixtureRequest) -> Iterator[str]:
     """Run the test inside `kl.device("cpu")`, then inside `kl.device("gpu")`. Gives the name."""
+    import kitlib
+
+    if request.param == "gpu" and (reason := _why_no_gpu()):
+        pytest.skip(reason)
     with kitlib.device(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["eager", "graph"])
+def kitlib_mode(request: pytest.FixtureRequest) -> Iterator[str]:
+    """Run the test eagerly, then inside `kl.graph_mode()`. Gives "eager" or "graph"."""
+    import kitlib
+
+    with kitlib.graph_mode() if request.param == "graph" else nullcontext():
         yield request.param

@@ -1,27 +1,63 @@
-"""The pytest plugin, as another project would meet it."""
+"""The pytest plugin, as other projects would meet it."""
 
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
-TESTS = """
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+(PLUGIN,) = PROJECT["entry-points"]["pytest11"].values()
+IN_THE_PACKAGE = pytest.mark.xfail(
+    PLUGIN.startswith("kitlib."), reason="loading a module of kitlib imports kitlib", strict=True
+)
+
+MARKED = """
 import pytest
 
 @pytest.mark.gpu
 def test_marked(): pass
+"""
+FIXTURES = """
+import kitlib as kl
 
-def test_each_device(kitlib_device): pass
+def test_each_device(kitlib_device):
+    assert kl.constant(1).device == kitlib_device
+
+def test_each_mode(kitlib_mode):
+    y = kl.constant(20) + 1
+    assert ("21" in repr(y), kl.evaluate(y)) == (kitlib_mode == "eager", 21)
+
+def test_no_mode_is_left_on():
+    assert int(kl.constant(20) + 1) == 21
+"""
+OWN_OPTION = """
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", default="none", help="their own help")
+"""
+OWN_MARKER = """
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu(count): theirs")
 """
 
 
 @pytest.fixture
 def run_pytest(tmp_path):
-    def run(source, *options):
-        (tmp_path / "test_theirs.py").write_text(source)
-        command = [sys.executable, "-m", "pytest", "-p", "kitlib.pytest_plugin", *options]
-        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1"}
+    """Run pytest on a project of its own, with this plugin and no GPU."""
+
+    def run(source, *options, files=()):
+        for name, text in {"pytest.ini": "", "test_theirs.py": source, **dict(files)}.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        environment = os.environ | {
+            "CUDA_VISIBLE_DEVICES": "-1",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTHONPATH": str(ROOT),
+        }
+        command = [sys.executable, "-m", "pytest", "-p", PLUGIN, *options]
         result = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
         )
@@ -30,14 +66,53 @@ def run_pytest(tmp_path):
     return run
 
 
-def test_gpu_tests_are_skipped_with_the_reason(run_pytest):
-    code, output = run_pytest(TESTS, "-rs", "--strict-markers")
-    assert code == 0
-    assert "1 passed, 2 skipped" in output
+def test_the_fixtures_run_each_way_and_gpu_tests_are_skipped_with_the_reason(run_pytest):
+    code, output = run_pytest(MARKED + FIXTURES, "-rs", "--strict-markers")
+    assert code == 0, output
+    assert "4 passed, 2 skipped" in output
     assert "no GPU: " in output
 
 
 def test_require_gpu_fails_without_one(run_pytest):
-    code, output = run_pytest(TESTS, "--require-gpu")
+    code, output = run_pytest(MARKED, "--require-gpu", "test_theirs.py")
     assert code == 1
     assert "--require-gpu: no GPU: " in output
+
+
+@pytest.mark.parametrize(("conftest", "text"), [("", "no GPU, instead"), (OWN_OPTION, "their own")])
+def test_help_describes_the_option_that_applies(run_pytest, conftest, text):
+    code, output = run_pytest("", "--help", files={"conftest.py": conftest})
+    assert (code, output.count("--require-gpu")) == (0, 1)
+    assert text in output
+
+
+@pytest.mark.parametrize(
+    ("conftest", "options", "value"),
+    [
+        ("conftest.py", ["--require-gpu", "a100"], "a100"),
+        ("a_later_one/conftest.py", [], "none"),
+    ],
+)
+def test_a_projects_own_option_is_left_to_it(run_pytest, conftest, options, value):
+    source = f"def test(request): assert request.config.getoption('--require-gpu') == {value!r}"
+    code, output = run_pytest(source, *options, files={conftest: OWN_OPTION})
+    assert (code, "1 passed" in output) == (0, True), output
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pytest.ini": "[pytest]\nmarkers = gpu"},
+        {"a_later_one/conftest.py": OWN_MARKER},
+    ],
+)
+def test_a_projects_own_marker_is_left_to_it_and_the_fixture_still_skips(run_pytest, files):
+    code, output = run_pytest(MARKED + FIXTURES, "--strict-markers", files=files)
+    assert (code, "5 passed, 1 skipped" in output) == (0, True), output
+
+
+@IN_THE_PACKAGE
+def test_a_project_that_does_not_use_kitlib_loads_none_of_it_and_skips_nothing(run_pytest):
+    check = "def test(): import sys; assert not {'kitlib', 'numpy', 'cupy'} & set(sys.modules)"
+    code, output = run_pytest(MARKED + check)
+    assert (code, "2 passed" in output) == (0, True), output
