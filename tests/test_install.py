@@ -1,140 +1,147 @@
-"""start.py for real, in a scratch copy of the checkout: interrupted, resumed, served, moved."""
+"""Real installs into clean environments, used from a folder that has no checkout in it."""
 
-import contextlib
-import json
 import os
 import re
-import shutil
-import signal
-import socket
-import subprocess
 import sys
-import threading
-import time
-from http.client import HTTPConnection
-from pathlib import Path
+import tarfile
+import zipfile
 
 import pytest
+
+from tests.workshop.course import contents
+from tests.workshop.installs import UV, bare, call, clone, environment, find_python
+from tests.workshop.needs import unshared
+from tests.workshop.terminal import assert_serves_lessons, press_ctrl_c, started, wait_for
 
 pytestmark = [
     pytest.mark.install,
     pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals to a process group"),
 ]
-ROOT = Path(__file__).resolve().parent.parent
-LESSON = "notebooks/01-setup-and-devices.ipynb"
+USE = """
+import numpy as np, kitlib as kl
+x = np.arange(9.0).reshape(1, 3, 3, 1)
+assert "y (1, 2, 2, 1)" in repr(kl.explore(kl.conv2d, x, np.ones((2, 2, 1, 1))))
+print(kl.__file__)
+"""
 
 
-@contextlib.contextmanager
-def started(root, *arguments, **variables):
-    """start.py as a terminal would run it, from another folder; killed if it hangs or is left."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "JUPYTER"))}
-    home = root.parent / "jupyter"
-    folders = {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    keyboard, terminal = os.openpty()  # Jupyter handles Ctrl-C only when it has a terminal
-    with subprocess.Popen(
-        [sys.executable, root / "start.py", *arguments],
-        cwd=root.parent,
-        env={**inherited, **folders, "KITLIB_DEVICE": "cpu", "BROWSER": "true", **variables},
-        stdin=terminal,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        start_new_session=True,
-    ) as process:
-
-        def kill():
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-        watchdog = threading.Timer(1200, kill)
-        watchdog.start()
-        try:
-            yield process
-        finally:
-            watchdog.cancel()
-            kill()
-            os.close(keyboard)
-            os.close(terminal)
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return clone(tmp_path_factory.mktemp("source") / "kit")
 
 
-def wait_for(process, pattern):
-    """The output so far, once a line matches."""
-    seen = ""
-    for line in process.stdout:
-        seen += line
-        if re.search(pattern, line):
-            return seen
-    pytest.fail(f"start.py ended without printing {pattern!r}:\n{seen}")
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    """Built from the sdist, which lies beside it."""
+    folder = tmp_path_factory.mktemp("dist")
+    call(*UV, "build", f"--python={sys.executable}", f"--out-dir={folder}", source)
+    return next(folder.glob("*.whl"))
 
 
-def press_ctrl_c(process):
-    os.killpg(process.pid, signal.SIGINT)
-    return process.communicate(timeout=60)[0]
+@pytest.fixture(scope="module")
+def offline(wheel, tmp_path_factory):
+    """A folder of wheels for this Python, made by an installed kit that has pip and no uv."""
+    home = tmp_path_factory.mktemp("instructor")
+    programs = environment(home / "env", sys.executable, wheel, "pip")
+    call(programs / "kitlib", "wheels", "usb stick", cwd=home, env=bare(home, PATH=os.defpath))
+    return home / "usb stick"
 
 
-def get(port, path):
-    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        return response.status, response.read()
+def members(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if "RECORD" not in name}
 
 
-def wait_until_listening(process, port):
-    """Jupyter prints its link a moment before it opens the port."""
-    while process.poll() is None:
-        with contextlib.suppress(ConnectionRefusedError):
-            return get(port, "/api")
-        time.sleep(0.1)
-    pytest.fail(f"the server ended:\n{process.stdout.read()}")
+def assert_usable(programs, home, source):
+    user = {"cwd": home, "env": bare(home)}
+    assert call(programs / "python", "-c", USE, **user).startswith(str(programs.parent))
+    call(programs / "kitlib", "lab", "my café", "--no-launch", **user)
+    assert contents(home / "my café") == contents(source / "notebooks")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def test_the_wheel_and_the_sdist_carry_every_file(source, wheel):
+    tracked = call("git", "-C", source, "ls-files", "kitlib", "notebooks").splitlines()
+    assert {".ipynb", ".js", ".css", ".cu", ".j2"} < {os.path.splitext(n)[1] for n in tracked}
+    with tarfile.open(next(wheel.parent.glob("*.tar.gz"))) as sdist:
+        assert set(tracked) < {name.split("/", 1)[-1] for name in sdist.getnames()}
+    packed = {name: data for name, data in members(wheel).items() if name.startswith("kitlib/")}
+    assert packed == {
+        f"kitlib/{n.removeprefix('kitlib/')}": (source / n).read_bytes() for n in tracked
+    }
 
 
-def test_a_newcomers_day(tmp_path):
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_install(source, wheel, tmp_path, route, version):
+    requirement = wheel if route == "wheel" else f"git+{source.as_uri()}"
+    programs = environment(tmp_path / "env", find_python(version), requirement)
+    assert_usable(programs, tmp_path, source)
+    if (route, version) == ("git", "3.13"):
+        assert_serves_lessons(tmp_path, programs / "kitlib", "lab")
+    if (route, version) == ("wheel", "3.13"):
+        call(programs / "kitlib", "export", "site", "--run", "4", cwd=tmp_path, env=bare(tmp_path))
+        assert "stored outputs" not in next(tmp_path.glob("site/04-*.html")).read_text("utf-8")
+
+
+def test_an_install_with_no_network(source, wheel, offline, tmp_path):
+    """The lines in the folder's own instructions, with not even a route to an index."""
+    assert members(offline / wheel.name) == members(wheel)
+    lines = re.findall(
+        r"^    ((?:python3|~).*)", (offline / "INSTALL-kitlib.txt").read_text(), re.M
+    )
+    path = f"{os.path.dirname(sys.executable)}:{os.defpath}"
+    variables = bare(tmp_path, PATH=path, PIP_CONFIG_FILE=os.devnull, PIP_FIND_LINKS=".")
+    script = "\n".join(lines) + " --no-launch"
+    call(*unshared("--net"), "sh", "-ec", script, cwd=offline, env=variables)
+    assert_usable(tmp_path / "kitlib-env/bin", tmp_path, source)
+
+
+def test_wheels_for_another_system(wheel, tmp_path):
+    programs = environment(tmp_path / "env", sys.executable, wheel, "uv")  # and no pip
+    target = ["--system=windows", "--python=3.13"]
+    call(programs / "kitlib", "wheels", "stick", *target, cwd=tmp_path, env=bare(tmp_path))
+    names = {path.name for path in (tmp_path / "stick").glob("*.whl")}
+    assert {name.rsplit("-", 1)[1] for name in names} == {"any.whl", "win_amd64.whl"}
+    assert "pywinpty" in {name.split("-")[0] for name in names}
+    call(
+        *(*UV, "pip", "install", "--offline", "--no-cache", "--no-index", "--find-links=stick"),
+        *("--python-platform=windows", "--python-version=3.13", "--dry-run", "--target=laptop"),
+        f"stick/{wheel.name}",
+        cwd=tmp_path,
+    )
+
+
+def test_start_py_through_a_newcomers_day(source, offline, tmp_path):
     root = tmp_path / "my café kit"
-    shutil.copytree(ROOT, root, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    call("git", "clone", source, root)
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "hatchling",
+        "editables",
+        f"--dest={tmp_path}/build",
+    )
+    start = [sys.executable, root / "start.py"]
+    links = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"{offline.as_uri()} {tmp_path}/build"}
 
     # Ctrl-C during the downloads, then a power cut while pip writes the packages.
-    with started(root) as process:
-        wait_for(process, "^Collecting|^Processing")
+    with started(tmp_path, *start, **links) as process:
+        wait_for(process, "^Obtaining")
         assert "Stopped. Run this again" in press_ctrl_c(process)
         assert process.returncode == 130
-    with started(root) as process:
+    with started(tmp_path, *start, **links) as process:
         assert "did not finish" in wait_for(process, "^Installing collected packages")
 
-    with started(root, "test", "-q", LESSON, "kitlib/images.py") as process:
+    with started(tmp_path, *start, "test", "-q", "kitlib/images.py", **links) as process:
         output = process.communicate()[0]
         assert process.returncode == 0, output
         assert "did not finish" in output
         assert re.search(r"\d+ passed", output)
-    with started(root, "test", "-k", "no_test_has_this_name", "kitlib/images.py") as process:
+    with started(tmp_path, *start, "test", "-k", "no_such_test", "kitlib/images.py") as process:
         assert "Installing" not in process.communicate()[0]
         assert process.returncode == pytest.ExitCode.NO_TESTS_COLLECTED
 
-    port = free_port()
-    with started(root, JUPYTER_PORT=str(port), JUPYTER_PORT_RETRIES="0") as process:
-        link = rf"http://127\.0\.0\.1:{port}/lab/tree/{LESSON}\?token=(\w{{32,}})"
-        token = re.search(link, wait_for(process, link))[1]
-        wait_until_listening(process, port)
-        assert get(port, f"/api/contents/{LESSON}")[0] == 403
-        assert get(port, f"/api/contents/{LESSON}?token=wrong")[0] == 403
-        status, body = get(port, f"/api/contents/{LESSON}?token={token}")
-        assert (status, json.loads(body)["type"]) == (200, "notebook")
-        (info,) = (tmp_path / "jupyter/RUNTIME").glob("jpserver-*.json")
-        assert json.loads(info.read_bytes())["hostname"] == "127.0.0.1"
-        os.killpg(process.pid, signal.SIGINT)
-        wait_for(process, "interrupted")  # the first Ctrl-C only asks
-        assert "Traceback" not in press_ctrl_c(process)
-        assert process.returncode == 0
-
-    (root / ".venv/notes.txt").write_text("mine")
-    root = root.rename(tmp_path / "moved")
-    with started(root, "test", "kitlib/images.py") as process:
-        output = process.communicate()[0]
-        assert process.returncode == 0, output
-    assert (root / ".venv-old-1/notes.txt").read_text() == "mine"
-    where = [root / ".venv/bin/python", "-I", "-c", "import kitlib; print(kitlib.__file__)"]
-    assert Path(subprocess.check_output(where, text=True).strip()).is_relative_to(root.resolve())
+    assert_serves_lessons(tmp_path, *start, "lab")
+    assert call("git", "-C", root, "status", "--porcelain") == ""

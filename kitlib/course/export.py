@@ -1,0 +1,88 @@
+"""`kitlib export`: write the course as a static site, which needs no server and no network."""
+
+import argparse
+import copy
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbformat import NotebookNode
+
+from kitlib.course import files, lessons
+from kitlib.course.site import markdown, pages
+
+CELL_TIMEOUT = 300
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="where the pages go")
+    parser.add_argument(
+        "--run",
+        nargs="*",
+        dest="to_run",
+        metavar="LESSON",
+        help="run only these lessons, or none; the others show their stored outputs",
+    )
+
+
+@files.command
+def run(arguments: argparse.Namespace) -> int:
+    directory, course = arguments.directory.expanduser(), lessons.shipped()
+    to_run = course if arguments.to_run is None else list(map(lessons.find, arguments.to_run))
+    notebooks = {path.name: nbformat.reads(lessons.fresh_copy(path).decode(), 4) for path in course}
+    titles = {name: pages.title(notebook, name) for name, notebook in notebooks.items()}
+    if lessons.INDEX not in notebooks:
+        notebooks = {lessons.INDEX: pages.contents(titles)} | notebooks
+        titles = {lessons.INDEX: "Lessons"} | titles
+
+    directory.mkdir(parents=True, exist_ok=True)
+    targets = {name: directory / markdown.page_name(name) for name in notebooks}
+    before = {name: files.read(target) for name, target in targets.items()}
+    for name, old in before.items():
+        if old is not None and pages.GENERATOR.encode() not in old:
+            raise lessons.WorkshopError(
+                f"{targets[name]} was not written by this command, and is left alone."
+                " Choose another folder."
+            )
+
+    site, wanted = pages.Site(titles), {path.name for path in to_run}
+    for number, (name, stored) in enumerate(notebooks.items(), 1):
+        print(f"[{number}/{len(notebooks)}] {targets[name].name}", flush=True)
+        live = executed(name, stored) if name in wanted else None
+        page = site.page(name, live or stored, was_run=live is not None)
+        files.write(targets[name], page.encode(), over=before[name])
+    print(f"Open {targets[lessons.INDEX].resolve().as_uri()}")
+    return 0
+
+
+def executed(name: str, stored: NotebookNode) -> NotebookNode | None:
+    """The lesson run afresh with explorers that need no kernel, or None if it cannot run here."""
+    notebook = copy.deepcopy(stored)
+    if not any(cell.cell_type == "code" for cell in notebook.cells):
+        return notebook
+    client = NotebookClient(
+        notebook, kernel_name="python3", timeout=CELL_TIMEOUT, store_widget_state=False
+    )
+    manager = client.create_kernel_manager()
+    manager.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])  # so, always this Python
+    environment = os.environ | {"KITLIB_STATIC": "1", "KITLIB_DEVICE": "cpu"}
+    environment.pop("MPLBACKEND", None)  # the kernel then draws inline
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        if os.name == "posix":  # no port to collide on, or to be overheard
+            manager.transport, manager.ip = "ipc", os.path.join(scratch, ".kernel")
+        try:
+            client.execute(cwd=scratch, env=environment)
+        except CellExecutionError as error:
+            cause = f"{error.ename}: {error.evalue}"
+        except (CellTimeoutError, DeadKernelError) as error:
+            cause = str(error)
+        else:
+            lessons.drop_widget_views(notebook)
+            return notebook
+    print(f"{name} keeps its stored outputs. {cause.strip().splitlines()[0]}", file=sys.stderr)
+    return None
