@@ -9,12 +9,14 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, get_args
 
+from kitlib.course import source
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG, Verdict
 
 KIT = str(Path(__file__).parents[1]) + os.sep
 WATCHED = ("graph", "layers", "ops", "shapes", "validate")
+FILL_IN = "Fill in each `...`, and run this cell again."
 
 
 class Stop(BaseException):  # not an Exception, which the validator would report as a crash
@@ -22,6 +24,11 @@ class Stop(BaseException):  # not an Exception, which the validator would report
 
     def __init__(self, state: str, text: str) -> None:
         self.verdict = Verdict(state, text)
+
+
+class Nowhere(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
 
 
 class Guard:
@@ -39,9 +46,12 @@ class Guard:
     ) -> None:
         self.answer, self.solution, self.allow, self.deny = answer, solution, allow, deny
         self.__name__ = getattr(answer, "__name__", solution.__name__)
-        parameters = inspect.signature(solution).parameters.values()
+        signature = inspect.signature(solution)
+        parameters, returns = signature.parameters.values(), signature.return_annotation
+        self.may_return_none = returns is None or type(None) in get_args(returns)
         self.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
         self.calls = 0
+        self.has_blank = False  # then its first error is only to be expected
         self.borrowed = ""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -55,14 +65,23 @@ class Guard:
             raise Stop(WRONG, "It raises `NotImplementedError` for some inputs.") from None
         except SystemExit:
             raise Stop(WRONG, "It tries to exit Python. Return the result instead.") from None
-        except TypeError:
-            self._check_signature(args, kwargs)
+        except Exception as error:
+            if isinstance(error, TypeError):
+                self._check_signature(args, kwargs)
+            if self.has_blank and self.calls == 1:
+                raise Stop(NOT_ATTEMPTED, FILL_IN) from None
             raise
         finally:
             if self.borrowed:
                 raise Stop(WRONG, f"That uses {self.borrowed}. This one is for you to write.")
-        if self.calls == 1 and (result is None or result is Ellipsis):
-            raise Stop(NOT_ATTEMPTED, "It returns nothing so far. Is a `return` missing?")
+        if self.calls == 1 and (
+            result is Ellipsis or (result is None and not self.may_return_none)
+        ):
+            if self.has_blank:
+                raise Stop(NOT_ATTEMPTED, FILL_IN)
+            written = source.definition(self.answer)  # an empty one never gets this far
+            state = WRONG if written else NOT_ATTEMPTED
+            raise Stop(state, "It returns nothing. Is a `return` missing?")
         return result
 
     def _check_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -77,13 +96,13 @@ class Guard:
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:
         """Watch each call that the answer makes. Only its first run may print."""
-        out, err = (sys.stdout, sys.stderr) if self.calls == 1 else (io.StringIO(), io.StringIO())
+        streams: Any = (sys.stdout, sys.stderr) if self.calls == 1 else (Nowhere(), Nowhere())
         # Tracing costs less, but a debugger may be using it.
         hook: Any = sys.setprofile if sys.gettrace() else sys.settrace
         before = sys.getprofile() if sys.gettrace() else None
         with (
-            contextlib.redirect_stdout(out),
-            contextlib.redirect_stderr(err),
+            contextlib.redirect_stdout(streams[0]),
+            contextlib.redirect_stderr(streams[1]),
             warnings.catch_warnings(action="ignore"),
         ):
             hook(self._on_call)

@@ -11,7 +11,7 @@ import numpy as np
 import kitlib as kl
 from kitlib.course import source
 from kitlib.course.compare import brief, difference, same
-from kitlib.course.guard import WATCHED, Guard, Stop
+from kitlib.course.guard import FILL_IN, WATCHED, Guard, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
 
 AnyFunction = Callable[..., Any]
@@ -111,11 +111,12 @@ class Code(Exercise):
         if unchanged and not self.diagnose_bug:
             return Verdict(NOT_ATTEMPTED, as_given)
         guard = self._guard(answer) if own_work else Guard(answer, self.solution, WATCHED)
+        guard.has_blank = bool(node and source.has_blank(node))
         verdict = self._judge(guard, seed)
         if unchanged:
             return replace(verdict, state=NOT_ATTEMPTED, body=f"{as_given}\n{verdict.body}".strip())
-        if not verdict.passed and node and source.has_blank(node):
-            return Verdict(NOT_ATTEMPTED, "Fill in each `...`, and run this cell again.")
+        if not verdict.passed and guard.has_blank:
+            return Verdict(NOT_ATTEMPTED, FILL_IN)
         return verdict
 
     def _guard(self, answer: AnyFunction) -> Guard:
@@ -135,10 +136,12 @@ class Forward(Code):
     dtypes: Sequence[str] = ("float32",)
     cases: Sequence[Any] = ()
     accuracy: float = 1
+    allow_shapes: bool = True  # whether `kl.shapes` may do the size arithmetic
     validator: ClassVar[str] = "check"
 
     def _guard(self, answer: AnyFunction) -> Guard:
-        return Guard(answer, self.solution, {"shapes", *self.allow}, deny=self.op)
+        allow = {"shapes", *self.allow} if self.allow_shapes else self.allow
+        return Guard(answer, self.solution, allow, deny=self.op)
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         names = ("only", "where", "dtypes", "cases", "accuracy")

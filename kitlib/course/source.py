@@ -39,21 +39,38 @@ def has_blank(node: ast.AST) -> bool:
     if isinstance(node, ast.Subscript):  # x[..., 0] is NumPy
         return has_blank(node.value)
     children = list(ast.iter_child_nodes(node))
-    if sum(isinstance(child, ast.stmt) for child in children) > 1:  # code was added beside it
-        children = [c for c in children if not (type(c) is ast.Expr and ast.unparse(c) == "...")]
+    code = [c for c in children if isinstance(c, ast.stmt) and not _is_literal(c)]
+    if code:  # it was added beside the `...`
+        children = [c for c in children if not _is_literal(c)]
     return any(map(has_blank, children))
 
 
+def _is_literal(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def names_read(node: ast.AST) -> set[str]:
-    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
+    """The names that a statement takes from the code around it."""
+    read = {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
+    if not isinstance(node, ast.FunctionDef):
+        return read
+    parameters = {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+    shared = {name for n in ast.walk(node) if isinstance(n, ast.Global) for name in n.names}
+    own = parameters.union(*map(names_bound, node.body)) - shared
+    return (read - own) | names_read(node.args)
 
 
-def names_bound(node: ast.stmt) -> set[str]:
+def names_bound(node: ast.AST) -> set[str]:
+    """The names that a statement may set."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return {node.name}
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
-    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+    if isinstance(node, ast.alias):
+        return {(node.asname or node.name).partition(".")[0]}
+    if isinstance(node, ast.Name):
+        return {node.id} if type(node.ctx) is ast.Store else set()
+    if isinstance(node, ast.comprehension):
+        return set()
+    return set().union(*map(names_bound, ast.iter_child_nodes(node)))
 
 
 def _without_annotations(code: str) -> str:
@@ -77,16 +94,9 @@ def pasteable(function: Callable[..., Any]) -> str:
     while more := [node for node in body if node not in kept and names_bound(node) & needed]:
         kept += more
         for node in more:
-            needed |= names_read(node) - _locals(node) - IN_EVERY_LESSON
+            needed |= names_read(node) - IN_EVERY_LESSON
     kept.sort(key=lambda node: node.lineno)
     return "\n\n\n".join("\n".join(lines[_first_line(n) - 1 : n.end_lineno]) for n in kept)
-
-
-def _locals(node: ast.stmt) -> set[str]:
-    if not isinstance(node, ast.FunctionDef):
-        return set()
-    parameters = {n.arg for n in ast.walk(node) if isinstance(n, ast.arg)}
-    return parameters.union(*map(names_bound, node.body))
 
 
 def _first_line(node: ast.stmt) -> int:
