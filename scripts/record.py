@@ -6,10 +6,10 @@ Recording an unchanged notebook changes nothing, and one whose cell fails is lef
 import argparse
 import hashlib
 import os
+import pkgutil
 import sys
 from pathlib import Path
 
-import matplotlib.font_manager  # noqa: F401  (or a cell may say that it is building the font cache)
 import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
@@ -32,8 +32,16 @@ class Recorder(NotebookClient):
         pass
 
 
+def why_skipped(notebook: NotebookNode) -> str:
+    """What the notebook needs and lacks, according to the function that its metadata names."""
+    name = notebook.metadata.get("kitlib", {}).get("skip_if")
+    return (pkgutil.resolve_name(name)() or "") if name else ""
+
+
 def execute(notebook: NotebookNode, folder: Path) -> None:
     """Run every cell with this Python, whatever kernels the user has registered."""
+    import matplotlib.font_manager  # noqa: F401  (or a cell may say that it is building the cache)
+
     client = Recorder(
         notebook,
         kernel_name="python3",
@@ -44,6 +52,7 @@ def execute(notebook: NotebookNode, folder: Path) -> None:
     client.create_kernel_manager().kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
     environment = {**os.environ, "KITLIB_DEVICE": "cpu"}
     environment.pop("MPLBACKEND", None)  # the kernel then draws inline
+    environment.pop("KITLIB_STATIC", None)
     client.execute(cwd=str(folder), env=environment)
 
 
@@ -89,24 +98,26 @@ def read(path: Path) -> NotebookNode:
     return notebook
 
 
-def record(path: Path) -> bool:
-    """Store the notebook's outputs, and say whether its file changed."""
+def record(path: Path) -> str:
+    """Store the notebook's outputs, and say what became of its file."""
     before = path.read_bytes()
     notebook = read(path)
+    if reason := why_skipped(notebook):
+        return f"skipped: {reason}"
     execute(notebook, path.parent)
     tidy(notebook)
     after = (nbformat.writes(nbformat.from_dict(notebook)) + "\n").encode()
     if path.read_bytes() != before:
         raise ValueError("it was edited while it ran: record it again")
     if after == before:
-        return False
+        return "unchanged"
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         draft.write_bytes(after)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    return True
+    return "recorded"
 
 
 def main() -> int:
@@ -115,7 +126,7 @@ def main() -> int:
     failed = False
     for path in parser.parse_args().notebooks or sorted(LESSONS.glob("*.ipynb")):
         try:
-            print(f"{path.name}: {'recorded' if record(path) else 'unchanged'}", flush=True)
+            print(f"{path.name}: {record(path)}", flush=True)
         except (
             CellExecutionError,
             CellTimeoutError,

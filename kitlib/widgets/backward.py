@@ -119,7 +119,8 @@ class Backward(Diagram):
         self.margins = [forward.margins[k] for k in sources]
         self.wiring = [forward.wiring[k] if k < forward.count else {} for k in sources]
         self.sliders, self.note, self.method = forward.sliders, forward.note, found.pullback.method
-        self.saved = {new[k] for k in saved}
+        self.saved, self.sloped = {new[k] for k in saved}, not linear
+        self.method += " Each term is an upstream gradient times a slope." * self.sloped
         if all(forward.stored(cell) for cell, _ in terms):
             self.margins[-1] = [(0, 0)] * found.result.array.ndim
         self._refuted = False

@@ -14,6 +14,7 @@ class Diagram:
     margins: for each axis of each array, the padding or cropping before and after its window.
     wiring: for each array with sliders of its own, the one that moves each axis.
     saved: the inputs of a backward pass that only set its slopes.
+    sloped: whether each term is an upstream gradient times a slope.
     method: how a backward pass was found.
     """
 
@@ -28,6 +29,7 @@ class Diagram:
         self.sums: dict[Cell, list[Term]] = {}
         self.partial: set[Cell] = set()
         self.saved: set[int] = set()
+        self.sloped = False
 
     def span(self, k: int, letter: str) -> range:
         cut = self.windows[k][self.operands[k].axes.index(letter)]

@@ -54,8 +54,17 @@ class Scene:
 
     def first_choice(self) -> Cell | None:
         """The output cell to point at until the reader does: the first of the best fed."""
-        counts = {c: len(feeds) for c, feeds in self.trace.feeds.items() if c not in self.ghosts}
-        return max(counts, key=counts.__getitem__, default=None)
+
+        def interest(cell: Cell) -> tuple[int, bool, int]:
+            terms = sum(term.factor != 0 for term in self.trace.sums.get(cell, []))
+            return terms, self.values[cell] != 0, len(self.trace.feeds[cell])
+
+        return max(filter(self.trace.stored, self.trace.feeds), key=interest, default=None)
+
+    def factor(self, term: Term) -> str:
+        """A term's constant, or "" if it goes without saying."""
+        text = "1" if term.factor == 1 else number(term.factor).removesuffix("+0j")
+        return "" if text == "1" and term.cells and not self.trace.sloped else text
 
     def panel(self, k: int, contents: list, masks: dict | None = None, **options: Any) -> Panel:
         """Array `k` as it is drawn, with `contents` in its cells."""
@@ -142,7 +151,7 @@ class Scene:
             "feeds": sorted(ids[source] for source in self.trace.feeds[cell]),
             "terms": None
             if terms is None
-            else [[factor_text(t), *(ids[c] for c in t.cells)] for t in terms],
+            else [[self.factor(t), *(ids[c] for c in t.cells)] for t in terms],
             "partial": cell in self.trace.partial,
             "rest": self.rest(cell),
         }
@@ -151,9 +160,3 @@ class Scene:
 def _short(value: Any) -> str:
     """Fewer digits, to fit a cell. The readout has more."""
     return number(value, 2 if abs(value) < 1 else 3)
-
-
-def factor_text(term: Term) -> str:
-    """A term's constant, or "" if it goes without saying."""
-    text = "1" if term.factor == 1 else number(term.factor).removesuffix("+0j")
-    return "" if text == "1" and term.cells else text

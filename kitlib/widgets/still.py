@@ -8,7 +8,7 @@ import numpy as np
 from kitlib.draw import Panel, as_png, as_text, largest, number
 from kitlib.widgets.call import Operand
 from kitlib.widgets.diagram import Diagram
-from kitlib.widgets.scene import Scene, factor_text
+from kitlib.widgets.scene import Scene
 from kitlib.widgets.window import Cell
 
 MOST_VALUES, MOST_TERMS = 256, 27
@@ -46,13 +46,13 @@ def picture(scene: Scene) -> bytes:
         parts = [
             "·".join(
                 f"({part})" if part[0] == "-" or "j" in part else part
-                for part in [*(number(scene.values[c]) for c in term.cells), factor_text(term)]
+                for part in [*(number(scene.values[c]) for c in term.cells), scene.factor(term)]
                 if part
             )
             for term in terms[:MOST_TERMS]
         ]
         parts += ["…"] if len(terms) > MOST_TERMS or chosen in trace.partial else []
-        if len(terms) == 1 and len(terms[0].cells) == 1 and not factor_text(terms[0]):
+        if len(terms) == 1 and len(terms[0].cells) == 1 and not scene.factor(terms[0]):
             parts[0] = _name(trace, terms[0].cells[0])  # a value that is only moved
         lines.append(
             f"{_name(trace, chosen)} = {' + '.join(parts)} = {number(scene.values[chosen])}"

@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from contextlib import suppress
 from functools import partial
 from unittest import mock
 
@@ -15,6 +16,7 @@ class LessonFault(Exception):
 
 def prepare():
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+    os.environ.pop("KITLIB_STATIC", None)
     import matplotlib.font_manager  # noqa: F401  (or a cell may say that it is building the cache)
 
 
@@ -61,16 +63,30 @@ def settings(widget):
     return "value", []
 
 
+def own_controls(widget):
+    """An explorer's are moved in both passes, the second time only to their ends."""
+    put_back = partial(setattr, widget, "_settings", widget._settings)
+    title, first = widget._scene["heading"], widget._controls()
+    for name, values in first.items():
+        some = [values[i] for i in spread(len(values))]
+        yield f"{title} raised at {name}", some, partial(widget._move, name), put_back
+    if "pass" in first:
+        other = "forward" if widget._is_backward else "backward"
+        with suppress(Exception):  # it has just been reported
+            widget._move("pass", other)
+        turn_back = partial(setattr, widget, "_settings", widget._settings)
+        for name, values in widget._controls().items():
+            some = values if name not in first else [values[0], values[-1]]
+            label = f"{title} raised in its {other} pass at {name}"
+            yield label, some * (name != "pass"), partial(widget._move, name), turn_back
+        with suppress(Exception):
+            put_back()
+
+
 def controls(widget):
     """Each control of a widget: its name, its values, how to set one, and how to put it back."""
-    from kitlib.widgets.explorer import Explorer
-
-    if isinstance(widget, Explorer):  # it draws its own controls in the browser
-        put_back = partial(setattr, widget, "_settings", widget._settings)
-        for name, values in widget._controls().items():
-            label = f"The explorer of {widget._call.name} raised at {name}"
-            some = [values[i] for i in spread(len(values))]
-            yield label, some, partial(widget._move, name), put_back
+    if hasattr(widget, "_controls"):  # an explorer or a view, which draws its own in the browser
+        yield from own_controls(widget)
         return
     trait, values = settings(widget)
     if values:

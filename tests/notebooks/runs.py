@@ -7,6 +7,8 @@ from queue import Empty
 import pytest
 from nbval.plugin import IPyNbFile
 
+from scripts.record import why_skipped
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -14,6 +16,8 @@ class Run(IPyNbFile):
     """The notebook as a learner runs it: on a GPU if there is one."""
 
     def setup(self):
+        if reason := why_skipped(self.nb):  # before a kernel is started
+            pytest.skip(f"{self.path.name}: {reason}")
         super().setup()
         self.call("prepare")
 

@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 import ipywidgets as widgets
+import numpy as np
 import pytest
 
-from tests.notebooks.in_kernel import MAX_SETTINGS, settings
+import kitlib as kl
+from tests.notebooks.in_kernel import MAX_SETTINGS, own_controls, settings
 
 LESSONS = Path(__file__).parents[2] / "notebooks"
 ONES = "import numpy as np, kitlib as kl\nx = np.ones((1, 1, 1, 1), 'float32')\n"
@@ -67,6 +69,10 @@ def test_callback_errors_fail_even_when_ipywidgets_swallows_them(copy):
         "interactive_output(lambda a, b: [0][a * b], dict(a=a, b=b))",  # if each is put back
         ONES + "explorer = kl.explore(kl.conv2d, x, x)\n"
         "explorer.observe(lambda c: 1 / (c.new.get('strides') != 2), '_settings')",
+        "turned = kl.explore(kl.multiply, x, x)\n"
+        "turned.observe(lambda c: 1 / (c.new.get('gradient of') != 1), '_settings')",
+        "view = kl.views.padding_ruler()\n"
+        "draw, view._draw = view._draw, lambda **k: draw(**k) if k['n'] < 16 else [][0]",
     )
     report, failed = copy.nbval("notebooks", "-k", "not stand-in")
     assert failed == {"a.ipynb::controls"}, report
@@ -74,8 +80,40 @@ def test_callback_errors_fail_even_when_ipywidgets_swallows_them(copy):
     assert "ZeroDivisionError" in report
     assert "Checkbox 'plain' raised at value=True" in report
     assert "Dropdown 'captured' raised at index=2" in report
-    assert "The explorer of conv2d raised at strides=3" in report
+    assert "conv2d(x, filters) raised at strides=3" in report
+    assert "multiply(x, y) raised in its backward pass at gradient of='y'" in report
+    assert "dilation=1) raised at n=16" in report
     assert "'sound'" not in report
+
+
+def test_a_notebook_that_lacks_something_is_skipped_with_the_reason(copy):
+    (copy.root / "kitlib/needs.py").write_text("no = lambda: 'no weights'\nyes = lambda: None\n")
+    lacking = copy.write("lacking", "1 / 0", kitlib={"skip_if": "kitlib.needs:no"})
+    copy.write("ready", "1 / 0", kitlib={"skip_if": "kitlib.needs:yes"})
+    copy.write("misspelt", "1", kitlib={"skip_if": "kitlib.needs:nno"})
+    report, failed = copy.nbval("notebooks", "-rfEs", "-k", "Cell and not stand-in")
+    assert failed == {"ready.ipynb::Cell 0", "misspelt.ipynb::Cell 0"}, report
+    assert "lacking.ipynb: no weights" in report
+
+    before = lacking.read_bytes()
+    done = copy.python("-m", "scripts.record", lacking)
+    assert (done.returncode, done.stdout) == (0, "lacking.ipynb: skipped: no weights\n")
+    assert lacking.read_bytes() == before
+
+
+def test_every_setting_of_an_explorer_and_a_view_is_reached():
+    x = np.ones((1, 2, 2, 1))
+    for widget in (kl.explore(kl.bias_add, x, x[0, 0, 0]), kl.views.prefetch_timeline()):
+        seen, start = set(), widget._scene
+        for _, values, move, put_back in own_controls(widget):
+            for value in values:
+                move(value)
+                seen |= {(c["name"], c["value"]) for c in widget._scene["controls"]}
+            put_back()
+        assert widget._scene == start
+        if "pass" in widget._controls():
+            widget._move("pass", "backward")
+        assert seen == {(k, i) for k, v in widget._controls().items() for i in range(len(v))}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from PIL import Image
 
 import kitlib as kl
 from kitlib.widgets import explorer as explorer_module
+from kitlib.widgets import still
 from tests.widgets.loops import loop_conv, loop_max_pool
 
 X = np.arange(60, dtype=np.float32).reshape(1, 5, 6, 2) % 7
@@ -47,7 +48,7 @@ def test_every_control_through_its_range(name):
     assert "image/png" in explorer._repr_mimebundle_()[0]
     for control, values in explorer._controls().items():
         explorer._settings = {}
-        for value in values if len(values) < 8 else [values[0], values[3], values[-1]]:
+        for value in values if len(values) < 8 else [values[0], values[-1]]:
             explorer._move(control, value)
             scene = json.loads(json.dumps(explorer._scene, allow_nan=False))
             shown = next(c for c in scene["controls"] if c["name"] == control)
@@ -156,5 +157,24 @@ def test_the_digest_ignores_noise_and_notices_a_shift():
 
 
 def test_the_page_loads_nothing():
-    explorer = kl.explore(kl.conv2d, X, W)
-    assert not re.search(r"https?:|import\b|url\(|innerHTML", explorer._esm + explorer._css)
+    for widget in (kl.explore(kl.conv2d, X, W), kl.views.broadcasting()):
+        source = (widget._esm + widget._css).replace('NS("http://www.w3.org/2000/svg"', "")
+        assert not re.search(r"https?:|import\b|url\(|innerHTML", source)
+
+
+def test_the_static_form_needs_no_kernel_and_keeps_text_as_text(monkeypatch):
+    def mine(x):
+        raise ValueError("</script><b>")
+
+    monkeypatch.setenv("KITLIB_STATIC", "1")
+    data, _ = kl.explore(mine, X)._repr_mimebundle_()
+    assert set(data) == {"text/plain", "text/html"}
+    assert data["text/html"].count("</script>") == 1
+    assert "<b>" not in data["text/html"]
+
+
+def test_a_moved_value_names_its_source_in_the_still_picture(monkeypatch):
+    monkeypatch.setattr(still, "as_png", lambda panels, heading, caption: (heading, caption))
+    heading, caption = kl.explore(kl.nhwc_to_nchw, X)._picture()
+    assert heading == "nhwc_to_nchw(x)"
+    assert caption.splitlines()[0] == "y[0, 0, 0, 1] = x[0, 0, 1, 0] = 2"

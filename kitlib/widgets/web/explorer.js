@@ -17,6 +17,7 @@ function tile(className, cell, text) {
 
 const minus = (text) => text.replace(/^-/, "−");
 const termWith = (terms, id) => terms?.find((term) => term.includes(id, 1)) ?? [];
+const isCopy = (terms) => terms?.length === 1 && terms[0].length === 2 && !terms[0][0];
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function overview({ picture, size, window, sliders }, name, move) {
@@ -59,7 +60,8 @@ class View {
     const panels = scene.panels.map((panel, p) => this.panel(panel, p));
     const side = (output) => panels.filter((_, p) => scene.panels[p].output === output);
     const outputs = scene.error ? [alertBox(scene.error)] : side(true);
-    const result = make("div", "kl-result", make("div", "kl-arrow", "→"), ...outputs);
+    const arrow = make("div", "kl-arrow", "→");
+    const result = make("div", "kl-result", arrow, make("div", "kl-grids", ...outputs));
     this.grids = make("div", "kl-grids", ...side(false), result);
     this.memory = scene.panels.map((panel, p) => this.strip(panel, p));
   }
@@ -168,7 +170,7 @@ class View {
 
   name(id) {
     const { panel, index } = this.scene.cells[id];
-    return `${this.scene.panels[panel].name}[${index.join(", ") || "()"}]`;
+    return this.scene.panels[panel].name + (index.length ? `[${index.join(", ")}]` : "");
   }
 
   chip(id) {
@@ -184,8 +186,9 @@ class View {
     const windowed = this.scene.controls.some((control) => !control.options);
     let words = `feeds ${plural(count, "cell")}${windowed ? " on show" : ""}`;
     if (output) words = `is fed by ${plural(count, "cell")}`;
-    if (link?.terms?.length) words = `is the sum of ${plural(link.terms.length, "term")}`;
+    if (link?.terms?.length > 1) words = `is the sum of ${link.terms.length} terms`;
     if (link?.terms?.length === 1) words = "has one term";
+    if (isCopy(link?.terms) && !link.partial) words = "is a copy of one cell";
     if (saved) words = "is saved from the forward pass, and may set the slopes of these";
     if (link?.partial) words += " on show, and others outside the window";
     if (!this.scene.links.length) words = "";
@@ -203,9 +206,9 @@ class View {
   }
 
   origin({ cell, feeds, terms, rest }) {
-    if (!terms) return this.list(feeds, (id) => [this.name(id), this.chip(id)]);
-    const moved = terms.length === 1 && terms[0].length === 2 && !terms[0][0] && rest === null;
-    if (moved) return this.list([terms[0][1]], (id) => [`a copy of ${this.name(id)}`, this.chip(id)]);
+    const named = (id) => [this.name(id), this.chip(id)];
+    if (!terms) return this.list(feeds, named);
+    if (isCopy(terms) && rest === null) return this.list([terms[0][1]], named);
     const parts = terms.map(([factor, ...ids]) => this.product(factor, ids));
     if (rest !== null) parts.push([make("span", "kl-chip kl-constant", `${minus(rest)} from outside`)]);
     if (!parts.length) parts.push(["0"]);
