@@ -19,7 +19,7 @@ WATCHED = ("graph", "layers", "ops", "shapes", "validate")
 FILL_IN = "Fill in each `...`, and run this cell again."
 
 
-class Stop(BaseException):  # not an Exception, which the validator would report as a crash
+class Stop(KeyboardInterrupt):  # the validator would report anything else as a crash
     """Ends a check early, with its verdict."""
 
     def __init__(self, state: str, text: str) -> None:
@@ -29,6 +29,9 @@ class Stop(BaseException):  # not an Exception, which the validator would report
 class Nowhere(io.TextIOBase):
     def write(self, text: str) -> int:
         return len(text)
+
+
+NOWHERE: Any = Nowhere()
 
 
 class Guard:
@@ -96,13 +99,13 @@ class Guard:
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:
         """Watch each call that the answer makes. Only its first run may print."""
-        streams: Any = (sys.stdout, sys.stderr) if self.calls == 1 else (Nowhere(), Nowhere())
+        out, err = (sys.stdout, sys.stderr) if self.calls == 1 else (NOWHERE, NOWHERE)
         # Tracing costs less, but a debugger may be using it.
         hook: Any = sys.setprofile if sys.gettrace() else sys.settrace
         before = sys.getprofile() if sys.gettrace() else None
         with (
-            contextlib.redirect_stdout(streams[0]),
-            contextlib.redirect_stderr(streams[1]),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
             warnings.catch_warnings(action="ignore"),
         ):
             hook(self._on_call)

@@ -1,5 +1,6 @@
 """The kinds of exercise, and how each marks an answer. docs/exercises.md shows how to set one."""
 
+import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 import kitlib as kl
 from kitlib.course import source
 from kitlib.course.compare import brief, difference, same
-from kitlib.course.guard import FILL_IN, WATCHED, Guard, Stop
+from kitlib.course.guard import FILL_IN, NOWHERE, WATCHED, Guard, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
 
 AnyFunction = Callable[..., Any]
@@ -41,7 +42,7 @@ class Exercise:
         except Stop as stop:
             return stop.verdict
         except Exception as error:
-            return Verdict(WRONG, f"Checking it raised {_told(error)}")
+            return Verdict(WRONG, f"Checking it raised {told(error)}")
         return replace(verdict, body=self.explanation) if verdict.passed else verdict
 
     def _mark(self, answer: Any, seed: int, own_work: bool) -> Verdict:
@@ -146,7 +147,8 @@ class Forward(Code):
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         names = ("only", "where", "dtypes", "cases", "accuracy")
         options = {name: getattr(self, name) for name in names}
-        report = getattr(kl, self.validator)(answer, self.op, seed=seed, **options)
+        with contextlib.redirect_stderr(NOWHERE):  # a progress bar shows on slow machines only
+            report = getattr(kl, self.validator)(answer, self.op, seed=seed, **options)
         if report.passed:
             return Verdict(PASSED)
         return Verdict(WRONG, "", str(report), report._repr_html_(), tuple(report.causes))
@@ -175,18 +177,18 @@ class Function(Code):
             try:
                 got = answer(*copy.deepcopy(case))
             except Exception as error:
-                return Verdict(WRONG, f"{self._given(case)}, it raises {_told(error)}")
+                return Verdict(WRONG, f"{self._given(case)}, it raises {told(error)}")
             if not same(got, want, self.tolerance):
                 sentence, text, html = difference(got, want, self.tolerance)
-                causes = [told for f, told in self.mistakes if self._alike(answer, f, cases)][:1]
+                causes = [text for f, text in self.mistakes if self._alike(answer, f, cases)][:1]
                 body = "\n".join([f"{self._given(case)}, {sentence}", *causes])
                 return Verdict(WRONG, body, text, html, tuple(causes))
         return Verdict(PASSED)
 
     def _given(self, case: tuple[Any, ...]) -> str:
         names = inspect.signature(self.solution).parameters
-        told = [f"`{name}` = {brief(value)}" for name, value in zip(names, case, strict=False)]
-        return f"With {', '.join(told)}" if told else "When called"
+        given = [f"`{name}` = {brief(value)}" for name, value in zip(names, case, strict=False)]
+        return f"With {', '.join(given)}" if given else "When called"
 
     def _alike(self, answer: Guard, mistake: AnyFunction, cases: list[tuple[Any, ...]]) -> bool:
         """A mistake is named only if it gives the learner's result on every case."""
@@ -216,5 +218,5 @@ def _has_ellipsis(value: Any) -> bool:
     return value is Ellipsis or (isinstance(parts, list | tuple) and any(map(_has_ellipsis, parts)))
 
 
-def _told(error: Exception) -> str:
+def told(error: BaseException) -> str:
     return f"`{type(error).__name__}`: {error!s:.300}"

@@ -9,7 +9,7 @@ from kitlib.course.kinds import Function, Predict
 
 
 def predicted_changes() -> list[float]:
-    row, weights = np.float32([2, 2, 7, 4]), np.float32([-1, 1])
+    row, weights = np.array([2.0, 2, 7, 4]), np.array([-1.0, 1])
     return kl.conv2d(row.reshape(1, 1, 4, 1), weights.reshape(1, 2, 1, 1)).ravel().tolist()
 
 

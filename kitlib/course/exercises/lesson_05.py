@@ -9,7 +9,7 @@ from kitlib.course.kinds import Forward, Function, Predict
 
 
 def predicted_row() -> list[float]:
-    x, w = np.float32([2, 1]).reshape(1, 1, 2, 1), np.float32([1, 3, 5]).reshape(1, 3, 1, 1)
+    x, w = np.array([2.0, 1]).reshape(1, 1, 2, 1), np.array([1.0, 3, 5]).reshape(1, 3, 1, 1)
     return kl.conv2d_transpose(x, w, strides=(1, 2)).ravel().tolist()
 
 
