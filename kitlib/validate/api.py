@@ -1,0 +1,107 @@
+"""The validator's three entry points."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kitlib.validate import options, repro, sections
+from kitlib.validate.cases import Case
+from kitlib.validate.checks import Check
+from kitlib.validate.comparing import Unfit, expect
+from kitlib.validate.diagnosis import diagnose_trials
+from kitlib.validate.explaining import forgive_harmless
+from kitlib.validate.families import find_subject
+from kitlib.validate.report import Report
+from kitlib.validate.trials import Trial
+
+
+def check(
+    candidate: Callable[..., Any],
+    op: Any,
+    *,
+    dtypes: Any = options.DEFAULT_DTYPES,
+    device: Any = "cpu",
+    seed: int = 0,
+    only: Mapping[str, Any] | None = None,
+    where: Callable[..., Any] | None = None,
+    cases: Sequence[Mapping[str, Any]] = (),
+    convert: Callable[[Any], Any] | None = None,
+    accuracy: float = 1,
+) -> Report:
+    """Test a function against an op and, if it is wrong, say why.
+
+    The candidate gets the op's required arguments by position, and by keyword those optional ones
+    that it has. It may raise NotImplementedError to skip a case.
+
+    only      the values to try for some attributes, such as {"padding": ["SAME"]}
+    where     a function of the op's arguments that says whether to make a call
+    cases     calls of your own to add, each a dict of arguments
+    convert   applied to each array, such as torch.from_numpy
+    accuracy  multiplies the error bound, for Winograd, FFT or TF32 kernels
+
+    >>> check(lambda x, y: np.fmod(x, y), "mod").causes
+    ['remainder-sign']
+    """
+    how = dtypes, device, seed, only, where, cases, convert, accuracy
+    return Check(candidate, find_subject(op), *how).run()
+
+
+def check_gradient(
+    backward: Callable[..., Any],
+    op: Any,
+    *,
+    dtypes: Any = options.DEFAULT_DTYPES,
+    device: Any = "cpu",
+    seed: int = 0,
+    only: Mapping[str, Any] | None = None,
+    where: Callable[..., Any] | None = None,
+    cases: Sequence[Mapping[str, Any]] = (),
+    convert: Callable[[Any], Any] | None = None,
+    accuracy: float = 1,
+) -> Report:
+    """`check` for `backward(upstream, <the op's arguments>)` -> a gradient per float input.
+
+    `upstream` is the gradient of the op's first output (a list, for split and unstack).
+
+    >>> check_gradient(lambda upstream, x, y: (upstream, upstream), "add").causes
+    ['gradient-not-unbroadcast']
+    """
+    how = dtypes, device, seed, only, where, cases, convert, accuracy
+    return Check(backward, find_subject(op, gradient=True), *how).run()
+
+
+def diagnose(
+    op: Any, arguments: Mapping[str, Any], observed: Any, *, accuracy: float = 1
+) -> Report:
+    """Explain one recorded call: the op's arguments by name, and what some other code returned.
+
+    >>> diagnose("round", {"x": np.float32([-2.5, 0.5])}, np.float32([-3, 1])).causes
+    ['round-half-away']
+    """
+    subject = find_subject(op)
+    case = options.as_case(subject, arguments, "arguments")
+    with np.errstate(all="ignore"):
+        try:
+            trial = Trial(case, expect(subject, case, options.accuracy(accuracy)))
+        except Unfit as error:
+            if " is out of range" not in str(error):
+                raise ValueError(f"arguments does not fit {subject.title}: {error}") from None
+            trial = Trial(Case(case.arguments, "bad index"), None)
+        trial.size = sum(x.size for x in subject.arrays(case.arguments).values())
+        trial.judge(subject, observed)
+        forgive_harmless(subject, trial)
+        if not trial.faults:
+            call = sections.Section("The call", [sections.describe(subject, case)], folded=True)
+            return Report(True, f"PASSED: the result matches {subject.title}.", _sections=[call])
+        diagnosis = diagnose_trials(subject, [trial], None)
+        found = [
+            *sections.causes(subject, [trial], diagnosis),
+            sections.failure("The call", subject, trial, list(trial.faults.values())),
+        ]
+    summary, code = (
+        f"FAILED: the result differs from {subject.title}.",
+        repro.for_recording(subject, trial),
+    )
+    causes, others = diagnosis.causes, diagnosis.alternatives
+    return Report(False, summary, causes, others, case.arguments, code, found)

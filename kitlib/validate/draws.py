@@ -1,0 +1,116 @@
+"""The choices and the values from which one case is made.
+
+A family's `draw` asks a Draw for each size, attribute and array. The Draw notes what it chose, so
+that the case can be made again with one choice smaller.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.graph.dtypes import INEXACT
+from kitlib.shapes.layouts import from_nhwc
+
+THEMES = {
+    "random": "random values",
+    "integers": "small integers",
+    "strided": "non-contiguous arrays",
+    "tile": "sizes at tile edges",
+    "empty": "empty arrays",
+    "alike": "axes of equal size",
+    "ties": "ties",
+    "halves": "exact halves",
+    "negative": "all-negative values",
+    "special": "NaN and infinities",
+    "large": "large values",
+    "faint": "small variances",
+    "bad index": "bad indices",
+    "yours": "your own cases",
+}
+MOST_VALUES = 200_000
+
+Chooser: TypeAlias = Callable[[str, Sequence[Any], str], Any]  # (name, options, kind) -> one
+
+
+class Draw:
+    def __init__(self, dtype: np.dtype, theme: str, seed: int, choose: Chooser) -> None:
+        self.dtype, self.theme, self.seed, self._choose = dtype, theme, seed, choose
+        self.rng = np.random.default_rng(seed)
+        self.choices: dict[str, Any] = {}
+        self.options: dict[str, Sequence[Any]] = {}  # the simplest first
+        self.kinds: dict[str, str] = {}
+
+    def pick(self, name: str, options: Sequence[Any], kind: str = "pick") -> Any:
+        """One of some options. If `name` is an attribute that the user narrowed, one of theirs."""
+        self.options[name], self.kinds[name] = options, kind
+        self.choices[name] = self._choose(name, options, kind)
+        return self.choices[name]
+
+    def size(self, name: str, low: int = 1, high: int = 5) -> int:
+        """The length of an axis. Some cases stretch one such axis to the edge of a tile."""
+        return self.pick(name, range(low, high + 1), "size")
+
+    def batch(self, name: str = "batch", low: int = 1) -> int:
+        """The axis that an empty case leaves empty."""
+        return 0 if self.theme == "empty" else self.size(name, low, low + 2)
+
+    def layout(self) -> str:
+        return self.pick("data_format", ["NHWC", "NCHW"])
+
+    def shape(self, least_rank: int = 0, most_rank: int = 4) -> tuple[int, ...]:
+        rank = self.pick("rank", range(max(least_rank, self.theme == "tile"), most_rank + 1))
+        sizes = (self.size(f"axis {i}", 1, 4) if i else self.batch("axis 0") for i in range(rank))
+        return tuple(sizes)
+
+    def images(self, sizes: Sequence[int], layout: str) -> Array:
+        return self.array(from_nhwc(sizes, layout))
+
+    def array(self, shape: Sequence[Any], dtype: Any = None, theme: str | None = None) -> Array:
+        """Values that suit the theme."""
+        dtype, theme = np.dtype(dtype or self.dtype), theme or self.theme
+        if math.prod(shape) > MOST_VALUES:
+            raise ValueError("too large a case")
+        if dtype.kind == "b":
+            return np.asarray(self.rng.random(shape) < 0.5)
+        if dtype.name not in INEXACT:
+            return np.asarray(self._integers(shape, dtype, theme))
+        if dtype.kind != "c":
+            return np.asarray(self._reals(shape, theme)).astype(dtype)
+        theme = (
+            "random" if theme == "special" else theme
+        )  # libraries disagree on complex infinities
+        return np.asarray(self._reals(shape, theme) + 1j * self._reals(shape, theme), dtype)
+
+    def positive(self, shape: Sequence[int], dtype: Any = None) -> Array:
+        return np.asarray(self.rng.uniform(0.25, 2, shape)).astype(dtype or self.dtype)
+
+    def indices(self, shape: Sequence[int], count: int, bad: Sequence[int] = ()) -> Array:
+        """Indices below `count`, with repeats. A "bad index" case holds one of `bad`."""
+        indices = np.asarray(self.rng.integers(0, max(count, 1), shape))
+        if indices.size > 2:
+            indices.flat[-1] = indices.flat[0]
+        if self.theme == "bad index" and indices.size:
+            indices.flat[indices.size // 2] = bad[self.pick("bad index", range(len(bad)))]
+        return indices
+
+    def _integers(self, shape: Sequence[int], dtype: np.dtype, theme: str) -> Array:
+        limits = np.iinfo(dtype)
+        spans = {"large": (limits.min + 1, limits.max), "ties": (0, 2), "negative": (-9, -1)}
+        low, high = spans.get(theme, (-9, 9))
+        low, high = (0, 9) if low < limits.min else (low, high)
+        return self.rng.integers(low, high, shape, dtype, endpoint=True)
+
+    def _reals(self, shape: Sequence[int], theme: str) -> Array:
+        if theme in ("integers", "ties", "halves"):
+            most, step = {"integers": (5, 1), "ties": (1, 1), "halves": (7, 0.5)}[theme]
+            return self.rng.integers(-most, most + 1, shape) * float(step)
+        values = self.rng.standard_normal(shape)
+        if theme == "special":
+            pool = [[np.nan], [-np.inf], [np.nan, np.inf, -np.inf, 0]][
+                self.pick("special", range(3))
+            ]
+            return np.where(self.rng.random(shape) < 0.4, self.rng.choice(pool, shape), values)
+        return -0.5 - abs(values) if theme == "negative" else values

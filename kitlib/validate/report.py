@@ -1,0 +1,77 @@
+"""The outcome of a check, as values for programs and as text or HTML for people."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, NamedTuple
+
+from kitlib.draw import Panel, as_html, as_text
+
+WIDTH = 96
+
+
+class Code(NamedTuple):
+    text: str
+
+
+class Section(NamedTuple):
+    heading: str
+    parts: Sequence[str | Code | list[Panel]]
+    folded: bool = False  # in a notebook, until it is clicked
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """What a check found. It is true if it passed, so `assert report` works in a test.
+
+    summary        the verdict, in one line
+    causes         the ids of the mistakes that the evidence proves
+    alternatives   the ids of other mistakes that fit the same evidence
+    smallest       the arguments of the smallest failing call, by name; None if there is none
+    repro          code that makes that call and fails; "" if there is none
+    """
+
+    passed: bool
+    summary: str
+    causes: list[str] = field(default_factory=list)
+    alternatives: list[str] = field(default_factory=list)
+    smallest: dict[str, Any] | None = None
+    repro: str = ""
+    _sections: Sequence[Section] = ()
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        blocks = [textwrap.fill(self.summary, WIDTH)]
+        for heading, parts, _ in self._sections:
+            body = "\n".join(map(_text, parts)).strip("\n")
+            blocks.append(f"{heading}\n{textwrap.indent(body, '  ')}".rstrip())
+        return "\n\n".join(blocks).replace("\n\n\n", "\n\n")
+
+    def _repr_html_(self) -> str:
+        colour = "#2f7fd1" if self.passed else "#e07b14"
+        blocks = [f'<div style="font-size:110%"><b>{escape(self.summary)}</b></div>']
+        for heading, parts, folded in self._sections:
+            title, body = f"<b>{escape(heading)}</b>", "".join(map(_html, parts))
+            block = (
+                f"<details><summary>{title}</summary>{body}</details>" if folded else title + body
+            )
+            blocks.append(f'<div style="margin-top:10px">{block}</div>')
+        style = f"border-left:5px solid {colour};padding:4px 14px;line-height:1.45"
+        return f'<div class="tex2jax_ignore" style="{style}">{"".join(blocks)}</div>'
+
+
+def _text(part: str | Code | list[Panel]) -> str:
+    if isinstance(part, str):
+        return textwrap.fill(part, WIDTH - 2, break_on_hyphens=False)
+    return part.text if isinstance(part, Code) else f"\n{as_text(part, WIDTH - 2)}\n"
+
+
+def _html(part: str | Code | list[Panel]) -> str:
+    if isinstance(part, str):
+        return f'<div style="margin:3px 0;max-width:52em">{escape(part)}</div>'
+    if isinstance(part, Code):
+        return f'<pre style="margin:6px 0;white-space:pre-wrap">{escape(part.text)}</pre>'
+    return f'<div style="margin:8px 0">{as_html(part)}</div>'

@@ -1,0 +1,131 @@
+"""Write the code that repeats a failing call."""
+
+import re
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.graph.arguments import Arguments
+from kitlib.graph.sparse_tensor import SparseTensor
+from kitlib.validate.candidates import Candidate
+from kitlib.validate.signatures import name_of
+from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.trials import Trial
+
+MOST_VALUES = 5000  # to write out
+
+
+def _scalar(value: Any) -> str:
+    """The shortest digits that give the value back."""
+    if value.dtype.kind == "c":
+        return f"complex({_scalar(value.real)}, {_scalar(value.imag)})"
+    text = str(np.float32(value) if value.dtype.name == "bfloat16" else value)
+    return re.sub(r"\.0$", "", re.sub("nan|inf", r"np.\g<0>", text)) if text != "-0.0" else text
+
+
+def _array(x: Array) -> str:
+    dtype = "ml_dtypes.bfloat16" if x.dtype.name == "bfloat16" else f"np.{x.dtype.name}"
+    shape = "" if x.ndim == 1 else f".reshape({', '.join(map(str, x.shape)) or '()'})"
+    return f"np.array([{', '.join(map(_scalar, x.flat))}], {dtype}){shape}"
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, SparseTensor):
+        return f"kl.SparseTensor({value.indices}, {value.values}, {value.dense_shape})"
+    if isinstance(value, list):
+        return f"[{', '.join(value)}]"
+    return repr(value.name) if isinstance(value, np.dtype) else repr(value)
+
+
+def _definitions(subject: Subject, arguments: Arguments) -> tuple[list[str], dict[str, str]]:
+    """Lines that make the arrays, and an expression for each argument."""
+    written = subject.map(lambda _, x: _array(x), arguments)
+    lines, expressions = [], {}
+    for name, value in written.items():
+        if value is None or name in subject.attributes(arguments):
+            expressions[name] = literal(value)
+        else:
+            line = f"{name} = {value if isinstance(value, str) else literal(value)}"
+            wrapped = textwrap.wrap(line, 92, subsequent_indent="    ", break_on_hyphens=False)
+            lines += wrapped if line.count(", ") > 8 else [line]
+            expressions[name] = name
+    return lines, expressions
+
+
+def _script(lines: list[str]) -> str:
+    text = "\n".join(lines)
+    imports = ["import ml_dtypes"] * ("ml_dtypes" in text) + ["import numpy as np"]
+    return "\n".join([*imports, "import kitlib as kl", "", text])
+
+
+def _assertions(trial: Trial, fault: str, call: str) -> list[str]:
+    if fault == "index-wraps":
+        return ["try:", f"    {call}", "except Exception:", "    pass", "else:", _BAD_INDEX]
+    if fault == "not-reproducible":
+        return [f"kl.assert_reproducible(lambda: {call})"]
+    if fault == "input-mutated":
+        name = trial.mutated
+        name = "a.values" if name == "a" and "adjoint_a" in trial.case.arguments else name
+        check = f"kl.assert_all_close({name}, before, rtol=0, atol=0)"
+        return [f"before = {name}.copy()", call, check]
+    lines, several = [f"got = {call}"], trial.expected and trial.expected[0].name != "output"
+    if fault in ("raised", "returned") or not trial.expected:
+        kind = "isinstance(got, tuple | list)" if len(trial.expected or []) > 1 else ""
+        count = f"{kind} and len(got) == {len(trial.expected or [])}"
+        return lines + [f"assert {count if kind else _IS_ARRAY}"] * (fault == "returned")
+
+    pairs = list(zip(trial.strided_got or trial.got or [], trial.expected, strict=False))
+    retyped = [i for i, (got, expected) in enumerate(pairs) if got.dtype != expected.value.dtype]
+    chosen = (
+        retyped[:1] if fault == "wrong-dtype" else trial.wrong[:1] or range(len(trial.expected))
+    )
+    for i in chosen:
+        expected, got = trial.expected[i], f"got[{i}]" if several and len(pairs) > 1 else "got"
+        if fault == "wrong-dtype":
+            return [*lines, f"assert str({got}.dtype).endswith({expected.value.dtype.name!r})"]
+        rounded = abs(in_double(expected.value) - in_double(expected.exact))
+        atol = np.max(np.nan_to_num(expected.bound + rounded, posinf=0), initial=0)
+        lines += textwrap.wrap(f"expected = {_array(expected.value)}", 92, subsequent_indent="    ")
+        lines.append(f"kl.assert_all_close({got}, expected, rtol=0, atol={atol:.2g})")
+    return lines
+
+
+_BAD_INDEX = '    raise AssertionError("a bad index was accepted")'
+_IS_ARRAY = 'hasattr(got, "shape")'
+
+
+def for_candidate(candidate: Candidate, trial: Trial, fault: str) -> str:
+    subject, arguments = candidate.subject, trial.case.arguments
+    if trial.size > MOST_VALUES:
+        return f"# Too large to write out: call {name_of(candidate.function)} on report.smallest."
+    lines, expressions = _definitions(subject, arguments)
+    plain = [n for n, x in arguments.items() if isinstance(x, np.ndarray)]
+    if candidate.device != "cpu":
+        moved = [
+            n for n in expressions if expressions[n] == n and not isinstance(arguments[n], list)
+        ]
+        lines += [f"{name} = kl.to_device({name}, {candidate.device!r})" for name in moved]
+    if fault == "assumes-contiguous":
+        for name in (name for name in plain if arguments[name].ndim):
+            reversed_axes = arguments[name].ndim > 1 and trial.case.stride_style % 2
+            gaps = f"{name}[..., None].repeat(2, -1)[..., 0]"
+            lines.append(f"{name} = {f'{name}.T.copy().T' if reversed_axes else gaps}")
+    if candidate.convert:
+        lines.append("# convert is the function that the check was given")
+        expressions |= {name: f"convert({name})" for name in plain}
+    signature = candidate.signature
+    given = [expressions[name] for name in signature.positional]
+    given += [f"{name}={expressions[name]}" for name in signature.keywords]
+    call = f"{name_of(candidate.function)}({', '.join(given)})"
+    return _script(lines + _assertions(trial, fault, call))
+
+
+def for_recording(subject: Subject, trial: Trial) -> str:
+    """Code that gives the kit's answer to a recorded call."""
+    if trial.size > 200 or subject.name == "moving_statistics":
+        return f"report = kl.diagnose({subject.name!r}, report.smallest, observed)"
+    lines, expressions = _definitions(subject, trial.case.arguments)
+    given = ", ".join(f"{name}={expression}" for name, expression in expressions.items())
+    return _script([*lines, f"expected = kl.{subject.name}({given})"])

@@ -1,0 +1,108 @@
+"""Put a check's findings into words and pictures."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kitlib.draw import Panel, largest
+from kitlib.graph.dtypes import is_inexact
+from kitlib.validate import locating
+from kitlib.validate.cases import USUAL, Case, Only
+from kitlib.validate.comparing import wrong_cells
+from kitlib.validate.diagnosis import Diagnosis
+from kitlib.validate.draws import THEMES
+from kitlib.validate.mistakes import MISTAKES
+from kitlib.validate.report import Section
+from kitlib.validate.repro import literal
+from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.trials import Trial, digits_to_tell
+
+
+def counted(count: int, noun: str = "case") -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(subject: Subject, case: Case) -> str:
+    """A call in one line."""
+    arrays = subject.arrays(case.arguments)
+    parts = [f"{name} {x.dtype} {x.shape}" for name, x in arrays.items()]
+    attributes = subject.attributes(case.arguments).items()
+    return ", ".join(parts + [f"{n}={literal(v)}" for n, v in attributes if n != "algorithm"])
+
+
+def causes(subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis) -> Iterator[Section]:
+    for name in diagnosis.causes:
+        yield Section(f"Cause: {MISTAKES[name].title} ({name})", [MISTAKES[name].text])
+    wrong = [trial for trial in trials if trial.wrong]
+    if wrong and diagnosis.covers is None:
+        clues = [*locating.places(subject, wrong), locating.conditions(subject, trials, wrong)]
+        clues = [clue for clue in clues if clue] or ["The errors keep to no pattern."]
+        yield Section("No known mistake is proven, so none is named", clues)
+    if diagnosis.alternatives:
+        lines = [f"{MISTAKES[name].title} ({name})" for name in diagnosis.alternatives]
+        advice = "Other inputs, or kl.check on the function itself, can tell them apart."
+        yield Section("The evidence would also fit", [*lines, advice])
+
+
+def _output_panels(subject: Subject, trial: Trial) -> list[Panel]:
+    gots, wanted = trial.strided_got or trial.got, trial.expected
+    if not gots or not wanted or not (trial.wrong or trial.strided_got):
+        return []
+    got, expected = gots[(trial.wrong or [0])[0]], wanted[(trial.wrong or [0])[0]]
+    value, what = expected.value, "" if expected.name == "output" else f" {expected.name}"
+    axes, got_axes = (
+        subject.axes(expected.name, x.ndim, trial.case.arguments) for x in (value, got)
+    )
+    if got.shape != value.shape:
+        return [Panel(f"expected{what}", value, axes=axes), Panel("got", got, axes=got_axes)]
+    wrong = wrong_cells(got, expected)
+    at = np.unravel_index(wrong.argmax(), wrong.shape)
+    exactly = not (is_inexact(got) or is_inexact(value))
+    difference = got.astype("int64") - value.astype("int64") if exactly else (
+        in_double(got) - in_double(value))  # fmt: skip
+    view: Any = {"axes": axes, "around": at, "side": 6, "max_planes": 2}
+    values = view | {"digits": digits_to_tell(got[at], value[at]), "scale": largest(value)}
+    return [
+        Panel(f"expected{what}", value, **values),
+        Panel("got", got, wrong, **values),
+        Panel("difference", np.where(wrong, difference, 0), wrong, digits=3, **view),
+    ]
+
+
+def failure(heading: str, subject: Subject, trial: Trial, notes: Sequence[Any]) -> Section:
+    arguments = trial.case.arguments
+    inputs = [
+        Panel(name, x, axes=subject.axes(name, x.ndim, arguments), side=6, max_planes=2)
+        for name, x in subject.arrays(arguments).items()
+        if x.size <= 500
+    ]
+    pictures = [panels for panels in (inputs, _output_panels(subject, trial)) if panels]
+    return Section(heading, [describe(subject, trial.case), *notes, *pictures])
+
+
+def _listed(values: Sequence[Any]) -> str:
+    texts = sorted(set(map(literal, values)))
+    return ", ".join(texts) if len(texts) <= 7 else f"{len(texts)} values"
+
+
+def coverage(
+    subject: Subject, trials: Sequence[Trial], how: str, only: Only, gaps: Counter[str]
+) -> Section:
+    """`only` holds what the user narrowed and what the candidate's signature lacks."""
+    calls = [subject.attributes(trial.case.arguments) for trial in trials]
+    seen = {name: [call[name] for call in calls] for name in (calls[0] if calls else ())}
+    varied = [f"{n}: {_listed(values)}" for n, values in seen.items() if len(set(values)) > 1]
+    themes = {trial.case.theme for trial in trials}
+    inputs = ", ".join(text for theme, text in THEMES.items() if theme in themes)
+    parts = [f"{counted(len(trials))} {how}" + (f": {inputs}." if inputs else "."), *varied]
+
+    fixed = {n: v for n, v in seen.items() if len(set(v)) == 1} | dict(only)
+    lacking = [f"{n} other than {_listed(v)}" for n, v in fixed.items() if n != "algorithm"]
+    wanted = [*USUAL, "tile", *subject.family.themes]
+    never = ("special", "bad index") if subject.gradient else ()
+    lacking += [THEMES[theme] for theme in wanted if theme not in (*themes, *never)]
+    lacking += [f"{counted(count)} that {reason}" for reason, count in gaps.items()]
+    parts.append(f"Not covered: {'; '.join([*lacking, 'other dtypes and devices'])}.")
+    return Section("Covered", parts, folded=bool(trials))

@@ -1,0 +1,102 @@
+"""Work out how to call a user's function with an op's arguments."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from kitlib.graph.arguments import Arguments
+from kitlib.validate.subjects import Subject
+
+OTHER_NAMES = {
+    "pad": "padding",
+    "pads": "padding",
+    "layout": "data_format",
+    "format": "data_format",
+    "rate": "dilations",
+    "eps": "epsilon",
+    "training": "is_training",
+    "momentum": "decay",
+    "mode": "method",
+    "var": "variance",
+    "dim": "axis",
+}
+
+
+class Signature(NamedTuple):
+    """Which of an op's arguments a function gets by position, and which by keyword."""
+
+    positional: list[str]
+    keywords: list[str]
+
+    def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        by_name = {name: arguments[name] for name in self.keywords}
+        return function(*(arguments[name] for name in self.positional), **by_name)
+
+
+def name_of(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    return name if isinstance(name, str) and name.isidentifier() else "candidate"
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # written in C
+        return None
+
+
+def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[str]) -> Signature:
+    """Raises TypeError if the function cannot take the op's arguments, or misspells one."""
+    if (parameters := _parameters(function)) is None:
+        return Signature(subject.required, [])
+    slots = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    takes_more, takes_any = (
+        any(p.kind is kind for p in parameters)
+        for kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    )
+    positional = subject.required if takes_more else subject.required[: len(slots)]
+    filled = slots[: len(positional)]
+    rest = [p for p in parameters if p not in filled and "VAR" not in p.kind.name]
+    named = [p.name for p in rest if p.kind is not p.POSITIONAL_ONLY]
+    others = subject.required[len(positional) :] + list(subject.defaults)
+    # `algorithm` chooses among the kit's own implementations, so it is passed only on request.
+    wanted = [name for name in others if takes_any and (name != "algorithm" or name in narrowed)]
+    keywords = [name for name in others if name in named or name in wanted]
+
+    optional = [f"{name}={value!r}" for name, value in subject.defaults.items()]
+    call = f"{name_of(function)}({', '.join(subject.required + optional)})"
+    usage = f"To check {subject.title}, write {call}, leaving out any optional ones."
+    for p in rest:
+        if p.name in keywords:
+            continue
+        lacking = [name for name in others if name not in named]
+        near = difflib.get_close_matches(OTHER_NAMES.get(p.name, p.name), lacking, 1, 0.75)
+        if near or p.default is p.empty:
+            hint = f": did you mean {near[0]!r}?" if near else "."
+            raise TypeError(f"{subject.name} has no argument {p.name!r}{hint} {usage}")
+    missing = [n for n in subject.required if n not in (*positional, *keywords, *narrowed)]
+    for name, p in zip(positional, filled, strict=False):
+        missing += [name] * (p.name != name and p.name in subject.defaults)
+    if missing:
+        raise TypeError(f"{name_of(function)} has no parameter for {missing[0]!r}. {usage}")
+    return Signature(positional, keywords)
+
+
+def as_filter(where: Callable[..., Any] | None, subject: Subject) -> Callable[[Arguments], bool]:
+    """`where` takes arguments by name, or as a candidate does, or all of them as one dict."""
+    if where is None:
+        return lambda arguments: True
+    if not callable(where):
+        raise TypeError(f"where must be a function of the op's arguments; got {where!r:.60}")
+    every, parameters = [*subject.required, *subject.defaults], _parameters(where) or []
+    plain = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    names = [p.name for p in plain if p.name in every or p.default is p.empty]
+    kinds = [p.kind.name for p in parameters if p not in plain]
+    if set(names) <= set(every) and kinds in ([], ["VAR_KEYWORD"]):
+        signature = Signature([], every if kinds else names)
+    elif len(parameters) == len(names) == 1:
+        return lambda arguments: bool(where(dict(arguments)))
+    else:
+        signature = match(where, subject, every)
+    return lambda arguments: bool(signature.call(where, arguments))

@@ -1,0 +1,83 @@
+"""One case, what an implementation made of it, and what is wrong with that."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.draw import number
+from kitlib.graph.dtypes import is_inexact
+from kitlib.validate.cases import Case
+from kitlib.validate.comparing import Expected, bound_for, wrong_cells
+from kitlib.validate.results import Unusable, unpack
+from kitlib.validate.subjects import Subject
+
+MISMATCHES = ("values", "nan", "shape")
+# These need no explanation: to see them is to know the mistake.
+OBSERVED = ("assumes-contiguous", "index-wraps", "input-mutated", "not-reproducible", "wrong-dtype")
+FAULTS = (*MISMATCHES, "raised", "returned", *OBSERVED)  # the most telling first
+
+
+@dataclass(eq=False)
+class Trial:
+    case: Case
+    expected: list[Expected] | None  # None if the op refuses the case
+    got: list[Array] | None = None
+    error: BaseException | None = None
+    faults: dict[str, str] = field(default_factory=dict)  # each kind, with a sentence about it
+    wrong: list[int] = field(default_factory=list)  # the outputs with a mismatch
+    strided_got: list[Array] | None = None  # if it differs from `got`, made on contiguous copies
+    mutated: str = ""
+    size: int = 0
+
+    def pairs(self) -> list[tuple[Array, Expected]]:
+        return list(zip(self.got or [], self.expected or [], strict=False))
+
+    def judge(self, subject: Subject, result: Any) -> None:
+        """Compare what was returned with what is expected."""
+        if self.expected is None:
+            self.faults["index-wraps"] = "An index is out of range, but no error was raised."
+            return
+        try:
+            self.got = unpack(result, subject.outputs(self.case.arguments), subject.gradient)
+        except Unusable as error:
+            self.faults["returned"] = str(error)
+        for i, (got, expected) in enumerate(self.pairs()):
+            name, value = _subject_of(expected.name), expected.value
+            if got.dtype != value.dtype:
+                self.faults.setdefault("wrong-dtype", f"{name} is {got.dtype}, not {value.dtype}.")
+            if mismatch := _mismatch(got, expected):
+                self.faults.setdefault(*mismatch)
+                self.wrong.append(i)
+
+
+def _subject_of(name: str) -> str:
+    return f"The {name}" if name == "output" or " " in name else f"The output {name!r}"
+
+
+def _mismatch(got: Array, expected: Expected) -> tuple[str, str] | None:
+    name, value = _subject_of(expected.name), expected.value
+    if got.shape != value.shape:
+        rank = f" That is rank {got.ndim}, not {value.ndim}." if got.ndim != value.ndim else ""
+        return "shape", f"{name} has shape {got.shape}, not {value.shape}.{rank}"
+    wrong = wrong_cells(got, expected)
+    if not wrong.any():
+        return None
+    at = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+    count = f"{wrong.sum()} of {wrong.size} values" if wrong.size > 1 else "its one value"
+    where = f"at {list(at)} " if wrong.size > 1 else ""
+    digits = digits_to_tell(got[at], value[at])
+    first = f"{where}it has {number(got[at], digits)} for {number(value[at], digits)}"
+    if is_inexact(got) and (wrong & ~np.isfinite(got) & np.isfinite(value)).any():
+        kind = "NaN" if (wrong & np.isnan(got)).any() else "an infinity"
+        return "nan", f"{name} holds {kind}, and is wrong in {count}: {first}."
+    allowed = float(np.broadcast_to(bound_for(got, expected), wrong.shape)[at])
+    close = digits > 4 and allowed > 1e-30 and expected.terms is not None
+    limit = f" (rounding allows {number(allowed, 1)})" if close else ""
+    return "values", f"{name} is wrong in {count}: {first}{limit}."
+
+
+def digits_to_tell(a: Any, b: Any) -> int:
+    """How many significant digits show clearly that two numbers differ."""
+    return next((n for n in range(4, 17) if number(a, n - 1) != number(b, n - 1)), 17)
