@@ -22,7 +22,7 @@ def cast(x: Array, dtype: Any) -> Array:
     >>> cast([1.9, -1.9], "int32").tolist()
     [1, -1]
     """
-    if x.dtype.kind == "c" and dtype.kind not in "cb":
+    if x.dtype.kind == "c" and dtype.kind != "c":
         x = x.real
     return widen(x).astype(dtype)
 

@@ -17,7 +17,7 @@ from kitlib.shapes.layouts import NCHW_TO_NHWC, NHWC_TO_NCHW, from_nhwc
 def _or_shape(layout: str, order: tuple[int, ...]) -> Callable[[Any], Any]:
     """Let a layout conversion take a shape, or a list of strides, as well as an array."""
 
-    def widen_op(function: Any) -> Any:
+    def extend(function: Any) -> Any:
         @functools.wraps(function)
         def convert(x_or_shape: Any) -> Any:
             is_list = isinstance(x_or_shape, tuple | list)
@@ -31,7 +31,7 @@ def _or_shape(layout: str, order: tuple[int, ...]) -> Callable[[Any], Any]:
         find_op(function).function = convert
         return convert
 
-    return widen_op
+    return extend
 
 
 def _to_nchw_shape(x_or_shape: Spec) -> Spec:
@@ -78,8 +78,10 @@ def _reshape_shape(x: Spec, shape: Shape) -> Spec:
     given = [n for n in shape if n is not None and n != -1]
     if len(shape) - len(given) > 1 or min(given, default=0) < 0:
         raise ValueError(f"shape may hold one -1 and no other negative size; got {shape}")
-    count, step = product(*x.shape), math.prod(given)
-    rest = None if count is None else count // step if step else 0
+    # Beside a 0, any size would fit the -1. It is worked out from the sizes that are not 0.
+    count = product(*x.shape)
+    shared = product(*(n for n in x.shape if n != 0)) if 0 in given else count
+    rest = None if shared is None else shared // math.prod(n for n in given if n)
     result = tuple(rest if n == -1 else n for n in shape)
     if count is not None and product(*result) != count:
         raise ValueError(f"x of shape {x.shape} has {count} elements, which do not fill {shape}")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import ANY, BOOL, FLOAT, INTEGER, REAL
+from kitlib.graph.dtypes import ANY, BOOL, FLOAT, INTEGER, REAL, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_shape, same_dtype
 from kitlib.ops.binary import route
@@ -164,7 +164,7 @@ def select(condition: Array, x: Array, y: Array) -> Array:
     >>> select([True, False], [[1, 2], [3, 4]], [[0, 0], [0, 0]]).tolist()
     [[1, 2], [0, 0]]
     """
-    return array_module(x).where(_by_rows(condition, x), x, y)
+    return array_module(x).where(_by_rows(condition, x), widen(x), widen(y))
 
 
 @gradient_of(select)

@@ -4,6 +4,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import FLOAT, INDEX, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
+from kitlib.ops.reductions import total
 from kitlib.ops.segments import check_range
 from kitlib.shapes.attributes import integer
 from kitlib.shapes.broadcasting import known
@@ -27,13 +28,13 @@ def softmax(logits: Array, axis: int = -1) -> Array:
     [0.5, 0.5]
     """
     weights = array_module(logits).exp(_shifted(logits, axis))
-    return weights / weights.sum(axis, keepdims=True)
+    return weights / total(weights, (axis,), keepdims=True)
 
 
 @gradient_of(softmax)
 def _softmax_backward(upstream: Array, logits: Array, axis: int) -> Array:
     y, upstream = softmax(widen(logits), axis), widen(upstream)
-    return y * (upstream - (upstream * y).sum(axis, keepdims=True))
+    return y * (upstream - total(upstream * y, (axis,), keepdims=True))
 
 
 def _cross_entropy_shape(logits: Spec, labels: Spec) -> Spec:
@@ -56,7 +57,7 @@ def sparse_softmax_cross_entropy(logits: Array, labels: Array) -> Array:
     check_range("labels", labels, logits.shape[-1])
     shifted = _shifted(logits, -1)
     chosen = xp.take_along_axis(shifted, labels[..., None], -1)[..., 0]
-    return xp.log(xp.exp(shifted).sum(-1)) - chosen
+    return xp.log(total(xp.exp(shifted), (-1,))) - chosen
 
 
 @gradient_of(sparse_softmax_cross_entropy)

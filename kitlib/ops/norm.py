@@ -22,7 +22,7 @@ def _batch_norm_shape(
     x: Spec, epsilon: float, is_training: bool | None, data_format: str, **given: Spec | None
 ) -> tuple[Spec, Spec, Spec]:
     vectors = {name: vector for name, vector in given.items() if vector is not None}
-    if len(vectors) == 3:
+    if ("mean" in vectors) != ("variance" in vectors):
         raise ValueError("give both mean and variance, for inference, or neither, for training")
     if is_training and "mean" in vectors:
         raise ValueError(
@@ -34,7 +34,7 @@ def _batch_norm_shape(
     check_per_channel(x, data_format, **vectors)
     wide = accumulator(same_dtype(FLOAT, x=x))
     for name, vector in vectors.items():
-        if vector.dtype != wide:
+        if vector.dtype != wide:  # beside a half type, float32 is as good as x's own
             same_dtype(FLOAT, **{"x": x, name: vector})
     channels = known(x.shape[channel_axis(len(x.shape), data_format)], vectors["scale"].shape[0])
     return Spec(x.shape, x.dtype), Spec((channels,), wide), Spec((channels,), wide)
@@ -161,7 +161,8 @@ def gdn(
 def _gdn_backward(
     upstream: Array, x: Array, beta: Array, gamma: Array, inverse: bool, data_format: str
 ) -> Any:
-    pixels, dy, power = _pixels(x, data_format), _pixels(upstream, data_format), inverse - 0.5
+    pixels, dy = _pixels(x, data_format), _pixels(upstream, data_format)
+    power = 0.5 if inverse else -0.5
     norm = widen(beta) + (pixels * pixels) @ widen(gamma)  # y = x · norm ** power
     dnorm = dy * pixels * power * norm ** (power - 1)
     dx = dy * norm**power + 2 * pixels * (dnorm @ widen(gamma).T)

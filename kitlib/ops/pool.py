@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, device_of, move
-from kitlib.graph.dtypes import FLOAT, INDEX, REAL, accumulator, is_inexact, widen
+from kitlib.graph.dtypes import FLOAT, REAL, accumulator, is_inexact, widen
 from kitlib.graph.op import Rule, gradient_of, op
-from kitlib.graph.rules import Spec, check_rank, check_shape, image_shape, same_dtype
+from kitlib.graph.rules import Spec, image_shape, same_dtype
 from kitlib.ops.reductions import total
-from kitlib.ops.segments import check_range, sum_by_index
+from kitlib.ops.unpool import max_unpool2d
 from kitlib.ops.windows import Axis, Block, Windows, blocks, new_images, nhwc, window_counts
-from kitlib.shapes.attributes import Padding, Pair, Shape, flag, shape
-from kitlib.shapes.broadcasting import agree, known
+from kitlib.shapes.attributes import Padding, Pair, flag
 from kitlib.shapes.layouts import from_nhwc
 from kitlib.shapes.sizes import extent
 
@@ -31,7 +30,7 @@ def _pooled(dtypes: Sequence[str]) -> Rule:
         batch, rows, columns, channels = image_shape("x", x.shape, data_format)
         sizes = window_counts((rows, columns), ksize, strides, padding, dilations)
         spans = list(map(extent, ksize, dilations))
-        if not isinstance(padding, str) and any(map(lambda p, n: max(p) >= n, padding, spans)):
+        if not isinstance(padding, str) and any(max(padding[a]) >= spans[a] for a in (0, 1)):
             raise ValueError(
                 f"padding {padding} must be smaller than the window, which spans {spans}: "
                 "a window of nothing but padding has no value"
@@ -179,51 +178,6 @@ def max_pool_with_argmax(
 @gradient_of(max_pool_with_argmax)
 def _argmax_backward(upstream: Any, x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
     return _max_pool_backward(upstream[0], x, **geometry)
-
-
-def _unpool_shape(
-    values: Spec, indices: Spec, output_shape: Shape, include_batch_in_index: bool
-) -> Spec:
-    image_shape("values", values.shape, "NHWC")
-    check_shape("indices", indices.shape, values.shape, "one index per value")
-    same_dtype(INDEX, indices=indices)
-    batch, *image = check_rank("output_shape", output_shape, "batch", "...", "...", "...")
-    if None in image or not agree(batch, values.shape[0]):
-        raise ValueError(
-            f"output_shape must be the shape that was pooled, with the batch of values "
-            f"{values.shape}; got {output_shape}"
-        )
-    return Spec((known(batch, values.shape[0]), *image), same_dtype(REAL, values=values))
-
-
-def _flat_indices(indices: Array, output_shape: Any, with_batch: bool) -> Array:
-    """Indices into the whole batch."""
-    batch, per_image = len(indices), math.prod(output_shape[1:])
-    mend = "Pooling and unpooling need the same shape and include_batch_in_index."
-    check_range("indices", indices, per_image * (batch if with_batch else 1), mend)
-    starts = array_module(indices).arange(batch).reshape(batch, 1, 1, 1) * per_image
-    return indices if with_batch else indices + starts
-
-
-@op(_unpool_shape, "values", "indices", output_shape=shape, include_batch_in_index=flag)
-def max_unpool2d(
-    values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool = False
-) -> Array:
-    """Put each value back at its flat index, with zeros elsewhere. Repeated indices add.
-
-    >>> max_unpool2d([[[[9], [4]]]], [[[[1], [2]]]], (1, 1, 4, 1)).ravel().tolist()
-    [0, 9, 4, 0]
-    """
-    sizes = (len(values), *output_shape[1:])
-    flat = _flat_indices(indices, sizes, include_batch_in_index).reshape(-1)
-    return sum_by_index(flat, widen(values).reshape(-1), math.prod(sizes)).reshape(sizes)
-
-
-@gradient_of(max_unpool2d)
-def _unpool_backward(
-    upstream: Array, values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool
-) -> Array:
-    return upstream.reshape(-1)[_flat_indices(indices, output_shape, include_batch_in_index)]
 
 
 @op(_pooled(FLOAT), "x")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import INDEX, INEXACT, NUMBER, is_inexact, widen
+from kitlib.graph.dtypes import INEXACT, NUMBER, is_inexact, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_axis, same_dtype
 from kitlib.shapes.attributes import flag, integers, optional
@@ -75,8 +75,8 @@ def reduce_mean(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     axes, count = _axes(axis, x.ndim), _count(x, axis)
     if is_inexact(x):
         return total(x, axes, keepdims) / count
-    xp, sums = array_module(x), x.sum(axes, keepdims=keepdims)
-    return xp.sign(sums) * (xp.abs(sums) // max(count, 1))
+    sums, count = x.sum(axes, keepdims=keepdims), max(count, 1)
+    return array_module(x).where(sums < 0, sums + (count - 1), sums) // count
 
 
 @gradient_of(reduce_mean)
@@ -91,7 +91,8 @@ def _matmul_shape(a: Spec, b: Spec) -> Spec:
             "Transpose one of them, or give a vector a second axis."
         )
     batch = broadcast(a.shape[:-2], b.shape[:-2])
-    return Spec((*batch, a.shape[-2], b.shape[-1]), same_dtype(INEXACT + INDEX, a=a, b=b))
+    dtype = same_dtype((*INEXACT, "int16", "int32", "int64"), a=a, b=b)
+    return Spec((*batch, a.shape[-2], b.shape[-1]), dtype)
 
 
 @op(_matmul_shape, "a", "b")

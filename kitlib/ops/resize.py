@@ -47,12 +47,15 @@ def _shape(
 
 def resample(x: Array, axis: int, found: Taps) -> Array:
     """y[o] = Σₜ weights[o, t] · x[cells[o, t]] along one axis."""
-    cells = move(found.cells, device_of(x))
+    device = device_of(x)
+    cells = move(found.cells, device)
     if cells.shape[1] == 1:
         return x.take(cells[:, 0], axis)
     weights = found.weights.astype(x.dtype).reshape(cells.shape + (1,) * (x.ndim - 1 - axis))
+    unused = [move(where, device) for where in np.nonzero(found.weights == 0)]
     terms = x.take(cells, axis)
-    terms *= move(weights, device_of(x))
+    terms[(*[slice(None)] * axis, *unused)] = 0  # or an infinite pixel would add 0 · ∞ = NaN
+    terms *= move(weights, device)
     return terms.sum(axis + 1)
 
 
@@ -86,7 +89,9 @@ def resize(
     >>> [resize([[[0], [12]]], (1, 4), coordinates=c).ravel().tolist() for c in COORDINATES]
     [[0.0, 3.0, 9.0, 12.0], [0.0, 6.0, 12.0, 12.0], [0.0, 4.0, 8.0, 12.0]]
     """
-    y = x if method == "nearest" else widen(x) if is_inexact(x) else x.astype("float32")
+    y = x
+    if method != "nearest":
+        y = widen(x) if is_inexact(x) else x.astype("float32")
     axes = zip(image_axes(x.ndim, data_format), size, strict=True)
     for axis, outputs in sorted(axes, key=lambda a: a[1] / x.shape[a[0]]):  # shrink first
         if outputs != x.shape[axis]:

@@ -103,7 +103,10 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid([-1000.0, 0.0, 1000.0]).tolist()
     [0.0, 0.5, 1.0]
     """
-    return 1 / (1 + array_module(x).exp(-x))
+    xp = array_module(x)
+    decay = xp.exp(-x)
+    y = 1 / (1 + decay)
+    return xp.where(xp.isinf(decay), 0, y) if x.dtype.kind == "c" else y  # 1 / complex ∞ is NaN
 
 
 @elementwise(INEXACT, lambda xp, x: xp.cos(x))
