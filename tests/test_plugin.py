@@ -46,14 +46,14 @@ def pytest_configure(config):
 
 @pytest.fixture
 def run_pytest(tmp_path):
-    """Run pytest on a project of its own, with this plugin and no GPU."""
+    """Run pytest on a project of its own, with this plugin and no CuPy."""
 
     def run(source, *options, files=()):
-        for name, text in {"pytest.ini": "", "test_theirs.py": source, **dict(files)}.items():
+        usual = {"pytest.ini": "", "cupy.py": "raise ModuleNotFoundError(name='cupy')"}
+        for name, text in {**usual, "test_theirs.py": source, **dict(files)}.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
         environment = os.environ | {
-            "CUDA_VISIBLE_DEVICES": "-1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTHONPATH": str(ROOT),
         }
@@ -113,6 +113,6 @@ def test_a_projects_own_marker_is_left_to_it_and_the_fixture_still_skips(run_pyt
 
 @IN_THE_PACKAGE
 def test_a_project_that_does_not_use_kitlib_loads_none_of_it_and_skips_nothing(run_pytest):
-    check = "def test(): import sys; assert not {'kitlib', 'numpy', 'cupy'} & set(sys.modules)"
+    check = "def test(): import sys; assert not {'kitlib', 'numpy'} & set(sys.modules)"
     code, output = run_pytest(MARKED + check)
     assert (code, "2 passed" in output) == (0, True), output
