@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from kitlib.devices.names import resolve
 from kitlib.shapes.attributes import integer
@@ -16,13 +15,12 @@ from kitlib.validate.candidates import Candidate
 from kitlib.validate.cases import Case, Sampler
 from kitlib.validate.comparing import Unfit
 from kitlib.validate.diagnosis import Diagnosis, diagnose_trials
+from kitlib.validate.progress import count_calls
 from kitlib.validate.report import Code, Report, Section
-from kitlib.validate.shrinking import shrink
+from kitlib.validate.shrinking import Shrinker
 from kitlib.validate.signatures import as_filter, match, name_of
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import FAULTS, MISMATCHES, Trial
-
-PROGRESS_AFTER = 2  # seconds
 
 
 class Check:
@@ -50,6 +48,7 @@ class Check:
         narrowed = options.narrowed(subject, only)
         signature = match(function, subject, narrowed)
         self.only = options.pinned(subject, signature, narrowed)
+        self.unseen = set(self.only) - {*signature.positional, *signature.keywords, *narrowed}
         self.own_cases = options.own_cases(subject, cases, signature, self.only)
         self.allows = as_filter(where, subject)
         accuracy = options.accuracy(accuracy)
@@ -60,8 +59,7 @@ class Check:
         self.gaps: Counter[str] = Counter()
 
     def run(self) -> Report:
-        title = f"checking {self.subject.title}"
-        progress = tqdm(desc=title, unit=" calls", delay=PROGRESS_AFTER, leave=False)
+        progress = count_calls(f"checking {self.subject.title}")
         with progress as self._progress, np.errstate(all="ignore"):
             for case in self.own_cases:
                 self._take(case)
@@ -115,12 +113,13 @@ class Check:
             return Report(True, summary, _sections=[covered])
 
         diagnosis = diagnose_trials(subject, trials, self._rerun)
-        fault, smallest = self._smallest(failed, diagnosis)
+        fault, shrinker = self._smallest(failed, diagnosis)
+        smallest = shrinker.best
         code = repro.for_candidate(self.candidate, smallest, fault)
         notes = self._notes(smallest, fault)
         found = [
-            *sections.causes(subject, trials, diagnosis),
-            sections.failure("Smallest failing call", subject, smallest, notes),
+            *sections.causes(subject, trials, diagnosis, shrinker.best_drawn),
+            sections.failure("Smallest failing call", subject, smallest, notes, self.unseen),
             *self._other_faults(fault),
             Section("To reproduce it", [Code(code)], folded=True),
             covered,
@@ -129,7 +128,7 @@ class Check:
         causes, others = diagnosis.causes, diagnosis.alternatives
         return Report(False, summary, causes, others, smallest.case.arguments, code, found)
 
-    def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Trial]:
+    def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrinker]:
         """The most telling kind of fault, and the smallest trial that has it for the same cause."""
 
         def shows(trial: Trial, fault: str) -> bool:
@@ -144,7 +143,9 @@ class Check:
             same = trial and type(trial.error) is type(first.error) and shows(trial, fault)
             return trial if same else None
 
-        return fault, shrink(self.subject, first, self.only, still_fails)
+        shrinker = Shrinker(self.subject, first, self.only, still_fails)
+        shrinker.shrink()
+        return fault, shrinker
 
     def _notes(self, trial: Trial, fault: str) -> list[Any]:
         line = blame(self.candidate, trial, fault)
@@ -159,6 +160,6 @@ class Check:
             alike = [trial for trial in self.trials if fault in trial.faults]
             if alike and fault != shown and not {fault, shown} <= set(MISMATCHES):
                 trial = min(alike, key=lambda trial: (trial.case.theme == "empty", trial.size))
-                example = f"For example: {sections.describe(self.subject, trial.case)}"
+                example = f"For example: {sections.describe(self.subject, trial.case, self.unseen)}"
                 heading = f"Also, on {sections.counted(len(alike))}"
                 yield Section(heading, [*self._notes(trial, fault), example])

@@ -35,7 +35,7 @@ def _mismatches(
     strict = Evidence(subject, trials)
     if explanations := strict.explanations(most=1):
         return _named(strict, explanations)
-    unproven = []
+    unproven: list[str] = []
     roundings = [r for r in ROUNDINGS if could_matter(r, subject, strict.trials)]
     for most in (0, 1):  # a mistake of rounding alone, then any two mistakes
         if most and (explanations := strict.explanations(most=2)):

@@ -60,8 +60,8 @@ class Draw:
     def layout(self) -> str:
         return self.pick("data_format", ["NHWC", "NCHW"])
 
-    def shape(self, least_rank: int = 0, most_rank: int = 4) -> tuple[int, ...]:
-        rank = self.pick("rank", range(max(least_rank, self.theme == "tile"), most_rank + 1))
+    def shape(self, most_rank: int = 4) -> tuple[int, ...]:
+        rank = self.pick("rank", range(1, most_rank + 1))
         sizes = (self.size(f"axis {i}", 1, 4) if i else self.batch("axis 0") for i in range(rank))
         return tuple(sizes)
 

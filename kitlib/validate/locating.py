@@ -83,11 +83,9 @@ def _common_ratio(found: Sequence[tuple[Array, Array, Array]]) -> str:
 
 
 def _features(subject: Subject, trial: Trial) -> dict[str, Any]:
-    case = trial.case
-    sizes = {n: v for n, v in case.draw.choices.items() if case.draw.kinds[n] != "pick"} if (
-        case.draw) else {}  # fmt: skip
-    floats = [x.dtype.name for x in subject.arrays(case.arguments).values() if x.dtype.kind != "i"]
-    dtype = {"dtype": floats[0]} if floats else {}
+    case, draw = trial.case, trial.case.draw
+    sizes = {n: v for n, v in draw.choices.items() if draw.kinds[n] != "pick"} if draw else {}
+    dtype = {"dtype": draw.dtype.name} if draw else {}
     return sizes | dtype | {"theme": case.theme} | subject.attributes(case.arguments)
 
 
@@ -106,16 +104,22 @@ def _condition(name: str, failing: list[Any], every: list[Any], is_size: bool) -
     return f"{name} other than {commonest!r}", len(every) - every.count(commonest)
 
 
-def conditions(subject: Subject, trials: Sequence[Trial], failed: Sequence[Trial]) -> str:
+def conditions(
+    subject: Subject, trials: Sequence[Trial], failed: Sequence[Trial], shrunk: Trial | None = None
+) -> str:
     """What the failing cases share, where that is unlikely to be chance."""
     every, failing = ([_features(subject, t) for t in group] for group in (trials, failed))
+    extra = [_features(subject, shrunk)] if shrunk and shrunk.wrong else []
     found = []
     for name in failing[0]:
         if all(name in features for features in failing):
             is_size = name not in (*failed[0].case.arguments, "dtype", "theme")
             seen = [features[name] for features in every if name in features]
-            text, count = _condition(name, [f[name] for f in failing], seen, is_size)
+            values = [features[name] for features in failing + extra if name in features]
+            text, count = _condition(name, values, seen, is_size)
             chance = math.comb(count, len(failing)) / math.comb(len(seen), len(failing))
-            found += [(chance, text)] * (chance < 0.005)
+            # One failure among the few large cases is telling, if shrinking could not undo it.
+            is_large = is_size and extra and min(values) > 6
+            found += [(chance, text)] * bool(chance < 0.005 or is_large)
     texts = [text for _, text in sorted(found)[:3]]
     return f"Every such case has {', and '.join(texts)}." if texts else ""

@@ -1,7 +1,7 @@
 """Put a check's findings into words and pictures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,21 +24,28 @@ def counted(count: int, noun: str = "case") -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def describe(subject: Subject, case: Case) -> str:
-    """A call in one line."""
+def describe(subject: Subject, case: Case, unseen: Collection[str] = ()) -> str:
+    """A call in one line, without the attributes that the candidate does not see."""
     arrays = subject.arrays(case.arguments)
     parts = [f"{name} {x.dtype} {x.shape}" for name, x in arrays.items()]
     attributes = subject.attributes(case.arguments).items()
-    return ", ".join(parts + [f"{n}={literal(v)}" for n, v in attributes if n != "algorithm"])
+    return ", ".join(
+        parts + [f"{n}={literal(v)}" for n, v in attributes if n not in (*unseen, "algorithm")]
+    )
 
 
-def causes(subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis) -> Iterator[Section]:
+def causes(
+    subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis, smallest: Trial | None = None
+) -> Iterator[Section]:
     for name in diagnosis.causes:
         yield Section(f"Cause: {MISTAKES[name].title} ({name})", [MISTAKES[name].text])
     wrong = [trial for trial in trials if trial.wrong]
     if wrong and diagnosis.covers is None:
-        clues = [*locating.places(subject, wrong), locating.conditions(subject, trials, wrong)]
-        clues = [clue for clue in clues if clue] or ["The errors keep to no pattern."]
+        clues = [
+            *locating.places(subject, wrong),
+            locating.conditions(subject, trials, wrong, smallest),
+        ]
+        clues = [clue for clue in clues if clue] or ["The errors keep to no pattern that shows."]
         yield Section("No known mistake is proven, so none is named", clues)
     if diagnosis.alternatives:
         lines = [f"{MISTAKES[name].title} ({name})" for name in diagnosis.alternatives]
@@ -71,7 +78,9 @@ def _output_panels(subject: Subject, trial: Trial) -> list[Panel]:
     ]
 
 
-def failure(heading: str, subject: Subject, trial: Trial, notes: Sequence[Any]) -> Section:
+def failure(
+    heading: str, subject: Subject, trial: Trial, notes: Sequence[Any], unseen: Collection[str] = ()
+) -> Section:
     arguments = trial.case.arguments
     inputs = [
         Panel(name, x, axes=subject.axes(name, x.ndim, arguments), side=6, max_planes=2)
@@ -79,7 +88,7 @@ def failure(heading: str, subject: Subject, trial: Trial, notes: Sequence[Any]) 
         if x.size <= 500
     ]
     pictures = [panels for panels in (inputs, _output_panels(subject, trial)) if panels]
-    return Section(heading, [describe(subject, trial.case), *notes, *pictures])
+    return Section(heading, [describe(subject, trial.case, unseen), *notes, *pictures])
 
 
 def _listed(values: Sequence[Any]) -> str:

@@ -3,97 +3,122 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import is_inexact
 from kitlib.validate.cases import Case, Only, remake
+from kitlib.validate.draws import Draw
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
 
-MOST_TRIES = 250  # of each kind
+MOST_TRIES = 300
 
 
-def _simpler_choices(subject: Subject, case: Case, only: Only) -> Iterator[Case]:
-    """The case drawn again, with one size smaller or one attribute plainer."""
-    if (draw := case.draw) is None:
-        return
-    changes = []
-    for name, value in draw.choices.items():
-        options = list(only.get(name, draw.options[name]))
-        if draw.kinds[name] == "pick":
-            simpler = options[: options.index(value)][:3] if value in options else []
-        else:
-            low = options[0]
-            simpler = [
-                n for n in (low, low + 1, value // 2, value * 3 // 4, value - 1) if n < value
-            ]
-        changes += [{name: option} for option in dict.fromkeys(simpler)]
-    # Some mistakes need two sizes to be equal, or two operands to be alike.
-    sizes = [name for name, kind in draw.kinds.items() if kind != "pick" and draw.choices[name] > 2]
-    changes += [dict.fromkeys(sizes, 2)] * (len(sizes) > 1)
-    for change in changes:
-        for seed in (draw.seed, draw.seed + 1):  # new values may happen to pass
+class Shrinker:
+    """`still_fails` gives a case's trial if it fails in the same way as the first."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        trial: Trial,
+        only: Only,
+        still_fails: Callable[[Case], Trial | None],
+    ) -> None:
+        self._subject, self._only, self._still_fails = subject, only, still_fails
+        self.best = self.best_drawn = trial  # the second is as it was before any cropping
+        self._tries = 0
+
+    def shrink(self) -> None:
+        while self.best.case.draw and self._simplify_choices(self.best.case.draw):
+            self.best_drawn = self.best
+        if self.best.expected is None:  # cropping could turn a bad index into a good one
+            return
+        while any(map(self._improves, self._crops())):
+            pass
+        for name in self._subject.arrays(self.best.case.arguments):
+            any(map(self._improves, self._plainer_values(name)))
+
+    def _improves(self, case: Case) -> bool:
+        try:
+            self._subject.outputs(case.arguments)
+        except ValueError:
+            return False
+        self._tries += 1
+        trial = self._still_fails(case) if self._tries <= MOST_TRIES else None
+        if trial and trial.size <= self.best.size:
+            self.best = trial
+        return self.best is trial
+
+    def _redraw(self, changes: dict[str, Any]) -> bool:
+        """Try the best case with some choices changed. New values may happen to pass, so twice."""
+        draw, before = self.best.case.draw, self.best
+        assert draw is not None
+        for seed in (draw.seed, draw.seed + 1):
             with suppress(ValueError):
-                yield remake(subject, draw, only, change, seed)
+                case = remake(self._subject, draw, self._only, changes, seed)
+                if case.draw and case.draw.choices != draw.choices and self._improves(case):
+                    break
+        return self.best is not before
+
+    def _simplify_choices(self, draw: Draw) -> bool:
+        """One pass over the sizes, largest first, and then over the attributes."""
+        before = self.best
+        sizes = [name for name, kind in draw.kinds.items() if kind != "pick"]
+        for name in sorted(sizes, key=lambda name: -draw.choices[name]):
+            low, high = draw.options[name][0] - 1, draw.choices[name]
+            if name in self._only or self._redraw({name: low + 1}):
+                continue
+            low += 1
+            while high - low > 1:  # bisect: `low` passes and `high` fails
+                middle = (low + high) // 2
+                low, high = (low, middle) if self._redraw({name: middle}) else (middle, high)
+        for name, value in draw.choices.items():
+            options = list(self._only.get(name, draw.options[name]))
+            if name not in sizes and value in options:
+                simpler = list(dict.fromkeys(options[: options.index(value)]))[:3]
+                any(self._redraw({name: option}) for option in simpler)
+        return self.best is not before
+
+    def _crops(self) -> Iterator[Case]:
+        """The case with part of an axis cut from all the arrays that share it, or from one."""
+        case = self.best.case
+        shapes = {name: x.shape for name, x in self._subject.arrays(case.arguments).items()}
+        axes = [
+            (name, i, n) for name, shape in shapes.items() for i, n in enumerate(shape) if n > 1
+        ]
+        groups: dict[tuple[frozenset[tuple[str, int]], int], None] = {}
+        for name, axis, n in axes:
+            alike = [(k, i) for k, i, m in axes if m == n]
+            from_end = [(k, i) for k, i in alike if i - len(shapes[k]) == axis - len(shapes[name])]
+            from_start = [(k, i) for k, i in alike if i == axis]
+            for group in (from_end, from_start, alike, [(name, axis)]):
+                groups[frozenset(group), n] = None
+        for chosen, n in groups:
+            cuts = [(0, n // 2), (n // 2, n), (0, n - 1), (1, n)]
+            for start, stop in dict.fromkeys(cuts):
+                yield self._with_arrays(_cropper(chosen, slice(start, stop)))
+
+    def _plainer_values(self, name: str) -> Iterator[Case]:
+        """The case with one array holding 1, 2, 3…, or fewer digits."""
+        x = self._subject.arrays(self.best.case.arguments)[name]
+        counting = np.arange(1, x.size + 1).reshape(x.shape)
+        for values in (counting, *(np.round(in_double(x), digits) for digits in range(4))):
+            plainer = np.asarray(values).astype(x.dtype)
+            if not is_inexact(x) or plainer.tobytes() == x.tobytes():
+                return
+            if plainer.any():
+                yield self._with_arrays({name: plainer}.get)
+
+    def _with_arrays(self, change: Callable[[str, Array], Array]) -> Case:
+        case = self.best.case
+        return replace(case, arguments=self._subject.map(change, case.arguments), draw=None)
 
 
-def _crops(subject: Subject, case: Case, only: Only) -> Iterator[Case]:
-    """The case with part of an axis cut from one array, or from all that share that axis."""
-    arrays = subject.arrays(case.arguments)
-    for name, x in arrays.items():
-        for axis, n in enumerate(x.shape):
-            cuts = [slice(n // 2), slice(n // 2, n), slice(n - 1), slice(1, n)][: min(n, 3) * 2 - 2]
-            sharing = [
-                {(k, i) for k, y in arrays.items() for i, m in enumerate(y.shape) if m == n and (
-                    rule == "any" or i == (axis if rule == "first" else axis + y.ndim - x.ndim))}
-                for rule in ("last", "first", "any")
-            ]  # fmt: skip
-            for group in dict.fromkeys(map(frozenset, [*sharing, {(name, axis)}])):
-                for cut in cuts if n > 1 else []:
-                    cropped = _cropped(subject, case.arguments, group, cut)
-                    yield replace(case, arguments=cropped, draw=None)
-
-
-def _cropped(subject: Subject, arguments: Arguments, axes: frozenset, cut: slice) -> Arguments:
+def _cropper(axes: frozenset[tuple[str, int]], cut: slice) -> Callable[[str, Array], Array]:
     def crop(name: str, x: Array) -> Array:
         return x[(*(cut if (name, i) in axes else slice(None) for i in range(x.ndim)), ...)]
 
-    return subject.map(crop, arguments)
-
-
-def _plainer_values(subject: Subject, case: Case, only: Only) -> Iterator[Case]:
-    """The case with one array holding 1, 2, 3…, or fewer digits."""
-    for name, x in subject.arrays(case.arguments).items():
-        if not is_inexact(x):
-            continue
-        counting = np.arange(1, x.size + 1).reshape(x.shape)
-        wide = in_double(x)
-        for plainer in (counting, *(np.round(wide, digits) for digits in range(4))):
-            plainer = np.asarray(plainer).astype(x.dtype)
-            if plainer.tobytes() == x.tobytes():
-                break
-            if plainer.any() or not x.any():
-                arrays = subject.arrays(case.arguments) | {name: plainer}
-                arguments = subject.map(arrays.get, case.arguments)
-                yield replace(case, arguments=arguments, draw=None)
-
-
-def shrink(
-    subject: Subject, trial: Trial, only: Only, still_fails: Callable[[Case], Trial | None]
-) -> Trial:
-    """`still_fails` gives a case's trial if it fails in the same way."""
-    # Cropping or rounding a case that the op must refuse could make the refusal a false one.
-    steps = [_simpler_choices, *([_crops, _plainer_values] if trial.expected is not None else [])]
-    for step in steps:
-        tries, cases = 0, step(subject, trial.case, only)
-        while tries < MOST_TRIES and (case := next(cases, None)):
-            with suppress(ValueError, TypeError):
-                subject.outputs(case.arguments)
-                tries += 1
-                smaller = still_fails(case)
-                if smaller and smaller.size <= trial.size:
-                    trial, cases = smaller, step(subject, case, only)
-    return trial
+    return crop

@@ -65,17 +65,17 @@ def _mismatch(got: Array, expected: Expected) -> tuple[str, str] | None:
     if not wrong.any():
         return None
     at = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
-    count = f"{wrong.sum()} of {wrong.size} values" if wrong.size > 1 else "its one value"
-    where = f"at {list(at)} " if wrong.size > 1 else ""
     digits = digits_to_tell(got[at], value[at])
-    first = f"{where}it has {number(got[at], digits)} for {number(value[at], digits)}"
+    text = f"is {number(got[at], digits)}, not {number(value[at], digits)}"
+    if wrong.size > 1:
+        text = f"is wrong in {wrong.sum()} of {wrong.size} values: the one at {list(at)} {text}"
     if is_inexact(got) and (wrong & ~np.isfinite(got) & np.isfinite(value)).any():
         kind = "NaN" if (wrong & np.isnan(got)).any() else "an infinity"
-        return "nan", f"{name} holds {kind}, and is wrong in {count}: {first}."
+        return "nan", f"{name} holds {kind}. It {text}."
     allowed = float(np.broadcast_to(bound_for(got, expected), wrong.shape)[at])
     close = digits > 4 and allowed > 1e-30 and expected.terms is not None
     limit = f" (rounding allows {number(allowed, 1)})" if close else ""
-    return "values", f"{name} is wrong in {count}: {first}{limit}."
+    return "values", f"{name} {text}{limit}."
 
 
 def digits_to_tell(a: Any, b: Any) -> int:

@@ -87,18 +87,17 @@ def _stamp(dy: Array, slots: Array, filters: Array, windows: list[Axis], knobs: 
 def _correlate(x: Array, dy: Array, slots: Array, shape: Array, windows: list[Axis]) -> Array:
     x, dw = with_border(x), np.zeros(math.prod(shape) + 1)
     for i, j, at in taps(windows):
-        dw[slots[i, j]] = np.tensordot(x[at], dy, [(0, 1, 2), (0, 1, 2)])
+        dw[slots[i, j]] = np.tensordot(x[at], dy, ((0, 1, 2), (0, 1, 2)))
     return dw[:-1].reshape(shape)
 
 
 def _transposed_sizes(x: Array, kernel: Array, a: Arguments, knobs: Knobs) -> list[int]:
-    rule, keep = knobs.get("same", ("right", True))
     each_axis = x.shape[1:3], kernel, *geometry.effective(a, knobs), per_axis(a["padding"])
     sizes = []
     for n, k, s, d, padding in zip(*each_axis, strict=True):
         size, full = transposed_size(n, k, s, padding, d) or 0, (n - 1) * s + extent(k, d)
-        if padding == "SAME" and not keep:
-            size = full - sum(geometry.same_amounts(rule, size, k, s, d))
+        if padding == "SAME" and not geometry.keeps_same_size(knobs):
+            size = full - sum(geometry.same_amounts(size, k, s, d, knobs))
         sizes.append(min(size, full) if padding in knobs.get("short", ()) else size)
     return sizes
 

@@ -56,7 +56,7 @@ def _in_domain(name: str, operand: str, x: Array, theme: str) -> Array:
 
 
 def draw(d: Draw, name: str) -> Arguments:
-    operands, shape = OPS[name].inputs.names, d.shape(1 if d.theme != "random" else 0)
+    operands, shape = OPS[name].inputs.names, d.shape()
     shapes = broadcast_shapes(d, shape) if len(operands) == 2 else [shape]
     arguments = {}
     for operand, sizes in zip(operands, shapes, strict=True):
@@ -104,7 +104,7 @@ def _without_nan(pick: Any, wins: Any) -> list[Callable[..., Array]]:
 
 
 # For each op, each mistake's formulas.
-FORMULAS: dict[str, dict[str, list[Callable[..., Array]]]] = {
+FORMULAS: dict[str, dict[str, list[Any]]] = {
     "floordiv": {"truncating-division": [_truncated], "quotient-unrounded": [np.floor_divide]},
     "mod": {"remainder-sign": [np.fmod]},
     "round": {

@@ -23,9 +23,7 @@ VARIANTS: Variants = {
         {"same": (rule, keep)} for rule in ("half", "half less", "taps") for keep in (False, True)
     ],
     "same-extra-first": [{"same": ("first", True)}],
-    "same-ignores-dilation": [
-        {"same": (rule, keep)} for rule in ("undilated", "undilated half") for keep in (False, True)
-    ],
+    "same-ignores-dilation": [{"undilated": keep} for keep in (False, True)],
     "dilation-ignored": [{"dilation": "everywhere"}, {"dilation": "taps"}],
     "strides-swapped": [{"strides": "everywhere"}, {"strides": "steps"}],
 }
@@ -71,14 +69,16 @@ def effective(arguments: Arguments, knobs: Knobs) -> tuple[Pair, Pair]:
     return strides, (1, 1) if ignored else arguments.get("dilations", (1, 1))
 
 
-def same_amounts(rule: str, n: int, k: int, s: int, d: int) -> Any:
-    span = extent(k, d)
-    half = {"half": span // 2, "half less": (span - 1) // 2, "taps": k // 2 * d}
-    half["undilated half"] = k // 2
+def keeps_same_size(knobs: Knobs) -> bool:
+    return knobs.get("same", (None, True))[1] and knobs.get("undilated", True)
+
+
+def same_amounts(n: int, k: int, s: int, d: int, knobs: Knobs) -> Any:
+    rule, d = knobs.get("same", (None, True))[0], 1 if "undilated" in knobs else d
+    half = {"half": extent(k, d) // 2, "half less": (extent(k, d) - 1) // 2, "taps": k // 2 * d}
     if rule in half:
         return half[rule], half[rule]
-    amounts = same_padding(n, k, s, 1 if rule == "undilated" else d)
-    return amounts[::-1] if rule == "first" else amounts
+    return same_padding(n, k, s, d)[:: -1 if rule == "first" else 1]
 
 
 def axes(
@@ -92,12 +92,12 @@ def axes(
     strides, dilations = effective(arguments, knobs)
     steps = strides[::-1] if knobs.get("strides") == "steps" else strides
     steps = (1, 1) if knobs.get("unit steps") else steps
-    rule, keep = knobs.get("same", ("right", True))
+    keep = keeps_same_size(knobs)
     found = []
     for i, padding in enumerate(per_axis(arguments["padding"])):
         n, k, s, d = sizes[i], kernel[i], strides[i], dilations[i]
         amounts: Any = (0, 0) if padding == "VALID" else padding
-        before, after = same_amounts(rule, n, k, s, d) if padding == "SAME" else amounts
+        before, after = same_amounts(n, k, s, d, knobs) if padding == "SAME" else amounts
         room = n + before + after - extent(k, d)
         count = -(-room // s) + 1 if "ceil" in knobs else room // s + 1
         if knobs.get("ceil") == "inside" and (count - 1) * s >= n + before:

@@ -28,7 +28,7 @@ def draw_images(d: Draw, name: str) -> Arguments:
 
 
 def draw(d: Draw, name: str) -> Arguments:
-    shape = d.shape(1)
+    shape = d.shape()
     x, rank = d.array(shape), len(shape)
     if name == "reshape":
         shapes = [(x.size,), shape[::-1], (math.prod(shape[:-1]), shape[-1]), (1, -1)]

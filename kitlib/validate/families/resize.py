@@ -15,7 +15,7 @@ from kitlib.validate.draws import Draw
 from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants, in_double
 
 SIZES = [(1, 2), (2, 1), (2, 3), (3, 4), (4, 2), (5, 8), (7, 3), (8, 5), (9, 11), (4, 13), (16, 6)]
-ROUNDINGS = {
+ROUNDINGS: dict[str, Any] = {
     "down": np.floor,
     "halves up": lambda u: np.floor(u + 0.5),
     "halves down": lambda u: np.ceil(u - 0.5),

@@ -19,9 +19,9 @@ def draw(d: Draw, name: str) -> Arguments:
         left, right = broadcast_shapes(d, d.pick("batch", [(), (), (3,), (2, 3)]))
         return {"a": d.array([*left, rows, inner]), "b": d.array([*right, inner, columns])}
     if name == "accumulate_n":
-        shape = d.shape(1, 3)
+        shape = d.shape(3)
         return {"values": [d.array(shape) for _ in range(d.size("arrays"))]}
-    x, keepdims = d.array(d.shape(1)), d.pick("keepdims", [False, True])
+    x, keepdims = d.array(d.shape()), d.pick("keepdims", [False, True])
     axis = d.pick("axis", [None, (0,), (-1,), (1,), (0, 2)])
     if name == "reduce_mean" and not x.size and (axis is None or 0 in axis or x.ndim == 1):
         raise ValueError("nothing to average")
