@@ -5,7 +5,6 @@ python accidents.py kill|race PACKAGE FOLDER
 
 import itertools
 import os
-
 import shutil
 import signal
 import sys

@@ -67,7 +67,8 @@ def test_a_disk_that_takes_no_more(course, work, tmp_path, trouble, message):
     program = (
         "import sys, pathlib; from kitlib import cli; from kitlib.course import lessons;"
         "lessons.PACKAGE = pathlib.Path('kit').resolve();"
-        "print(cli.main(['lab', 'disk/mine', '--no-launch']), cli.main(['reset', '2', 'disk/mine']))"
+        "commands = ['lab disk/mine --no-launch', 'reset 2 disk/mine'];"
+        "print(*(cli.main(command.split()) for command in commands))"
     )
     script = f"""
         mkdir disk; mount -t tmpfs -o size=256k none disk; cp -r "$1" disk/mine
