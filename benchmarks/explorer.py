@@ -2,25 +2,36 @@
 
 Each time runs, inside the page, from the input event to the end of the next frame that shows its
 effect. It includes the wait for that frame, and for a control the round trip to the kernel.
+With --write, the result replaces the table in docs/explorer.md.
 """
 
+import argparse
 import os
 import platform
+import re
 import statistics
 import tempfile
 from pathlib import Path
 
-from tests.browser.lab import open_lab
+from tests.browser.lab import ROOT, open_lab
 
 SETUP = """import numpy as np
 import kitlib as kl
 def values(*shape):
     return np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32)"""
+CONV = "kl.explore(kl.conv2d, {}, padding='SAME')"
 CASES = {
-    "7×7×1, 3×3×1×1 filter": "values(1, 7, 7, 1), values(3, 3, 1, 1)",
-    "7×7×3, 3×3×3×2 filter": "values(1, 7, 7, 3), values(3, 3, 3, 2)",
-    "600×512×3, 3×3×3×1 filter": "kl.load_image()[None], values(3, 3, 3, 1)",
+    "`conv2d`, 7×7×1 with a 3×3×1×1 filter": CONV.format("values(1, 7, 7, 1), values(3, 3, 1, 1)"),
+    "the same, backward": CONV.format("values(1, 7, 7, 1), values(3, 3, 1, 1), backward=True"),
+    "`conv2d`, 7×7×3 with 3×3×3×2": CONV.format("values(1, 7, 7, 3), values(3, 3, 3, 2)"),
+    "`conv2d`, 600×512×3 with 3×3×3×1": CONV.format("kl.load_image()[None], values(3, 3, 3, 1)"),
+    "`max_pool2d`, 6×6×1, backward": (
+        "kl.explore(kl.max_pool2d, values(1, 6, 6, 1), 2, 1, backward=True)"
+    ),
+    "`views.padding_ruler`": "kl.views.padding_ruler(stride=1)",
 }
+DOCS = ROOT / "docs" / "explorer.md"
+TABLE = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
 MEASURE = """async (root, [kind, count]) => {
     const pause = (ms) => new Promise((done) => setTimeout(done, ms));
@@ -35,13 +46,13 @@ MEASURE = """async (root, [kind, count]) => {
     });
     const act = {
         point(i) {
-            const cells = root.querySelectorAll('[data-name="y"] .kl-cell');
+            const cells = root.querySelectorAll('.kl-result .kl-cell');
             const cell = cells[(i + 1) % cells.length];
             cell.dispatchEvent(new PointerEvent("pointermove", { bubbles: true }));
             if (!cell.matches(".kl-current")) throw new Error("pointing had no effect");
         },
         control(i) {
-            root.querySelectorAll('[data-name="strides"] input')[(i + 1) % 3].click();
+            root.querySelectorAll('[data-name^="stride"] input')[(i + 1) % 3].click();
             return redrawn();
         },
         window(i) {
@@ -64,17 +75,31 @@ MEASURE = """async (root, [kind, count]) => {
 }"""
 
 
-def main() -> None:
-    cells = [f"kl.explore(kl.conv2d, {arrays}, padding='SAME')" for arrays in CASES.values()]
+def measure() -> str:
+    """The table of medians, and the machine that gave them."""
+    lines = ["| Milliseconds | Pointing | A control | Moving the window |", "|---|---|---|---|"]
     with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
-        version = lab.page.context.browser.version
-        print(f"{platform.machine()}, {os.cpu_count()} cores, Chromium {version}; medians in ms\n")
-        print("| `conv2d` on | Pointing | A control | Moving the window |\n|---|---|---|---|")
-        for name, explorer in zip(CASES, lab.open([SETUP, *cells]).run(), strict=True):
-            counts = {"point": 51, "control": 15, "window": 15 * explorer.control("x rows").count()}
-            times = [explorer.root.evaluate(MEASURE, list(job)) for job in counts.items()]
+        for name, widget in zip(CASES, lab.open([SETUP, *CASES.values()]).run(), strict=True):
+            counts = {
+                "point": 51 * widget.root.locator(".kl-result").count(),
+                "control": 15,
+                "window": 15 * widget.control("x rows").count(),
+            }
+            times = [widget.root.evaluate(MEASURE, list(job)) for job in counts.items()]
             figures = [f"{statistics.median(t):.0f}" if t else "" for t in times]
-            print(f"| {name} | {' | '.join(figures)} |")
+            lines.append(f"| {name} | {' | '.join(figures)} |")
+        version = lab.page.context.browser.version.split(".")[0]
+    machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
+    return "\n".join([*lines, "", f"Measured on {machine}, in headless Chromium {version}.", ""])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="put the result in docs/explorer.md")
+    write, table = parser.parse_args().write, measure()
+    print(table)
+    if write:
+        DOCS.write_text(TABLE.sub(lambda _: table, DOCS.read_text("utf-8")), "utf-8")
 
 
 if __name__ == "__main__":

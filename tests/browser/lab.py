@@ -13,6 +13,8 @@ from pathlib import Path
 
 import nbformat
 
+from tests.browser.widgets import Explorer
+
 ROOT = Path(__file__).parents[2]
 QUIET = [
     "--disable-background-networking",
@@ -26,6 +28,33 @@ SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # keep every cell in the page
     "docmanager-extension/plugin": {"autosave": False},
 }
+READ = """async (path) => {
+    const kernelPreference = { shouldStart: false, canStart: false };
+    const panel = await jupyterapp.commands.execute("docmanager:open", { path, kernelPreference });
+    await panel.context.ready;
+    await panel.revealed;
+    const [text, code] = panel.content.widgets;
+    await Promise.all([text.ready, code.ready]);
+    code.model.trusted = true;  // so that scripts and frames in the outputs run too
+    const all = (selector) => [...panel.node.querySelectorAll(selector)];
+    const frame = () => new Promise(requestAnimationFrame);
+    const drawn = () => all(".jp-RenderedMarkdown > *").length
+        && all(".jp-OutputArea-child").length >= code.model.outputs.length;
+    for (let i = 0; i < 3600 && !drawn(); i++) await frame();
+    await text.renderer.latexTypesetter?.typeset(text.renderer.node);
+    const images = all("img");
+    await Promise.allSettled(images.map((image) => image.decode()));
+    await frame();
+    await document.fonts.ready;
+    const seen = {
+        drawn: Boolean(drawn()),
+        images: images.length,
+        broken: images.filter((image) => !image.naturalWidth).map((image) => image.src),
+        bad_formulas: all("mjx-merror").map((node) => node.getAttribute("data-mjx-error")),
+    };
+    panel.dispose();
+    return seen;
+}"""
 
 
 def find_chromium():
@@ -95,10 +124,11 @@ class Lab:
     """One browser tab. `script_errors` and `outside_requests` should stay empty."""
 
     def __init__(self, page, folder, address, token):
-        self.page, self.folder = page, folder
+        self.page, self.folder, self.address = page, folder, address
         self.script_errors, self.outside_requests = [], []
         page.set_default_timeout(60_000)
         page.route(re.compile(f"^(?!{re.escape(address)}/)"), self._refuse)
+        page.on("websocket", self._note_socket)
         page.goto(f"{address}/lab?token={token}")
         page.wait_for_function("window.jupyterapp")
         page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
@@ -107,6 +137,10 @@ class Lab:
     def _refuse(self, route):
         self.outside_requests.append(route.request.url)
         route.abort()
+
+    def _note_socket(self, socket):
+        if not socket.url.startswith(f"ws{self.address.removeprefix('http')}/"):
+            self.outside_requests.append(socket.url)
 
     def command(self, name, **arguments):
         script = "([name, args]) => jupyterapp.commands.execute(name, args).then(() => null)"
@@ -119,8 +153,7 @@ class Lab:
         else:
             content = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, notebook)))
             content.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        name = f"copy-{len(list(self.folder.glob('*.ipynb')))}.ipynb"
-        nbformat.write(content, self.folder / name)
+        name = self._save(content)
         self.command("docmanager:open", path=name)
         self.page.wait_for_function(
             """name => {
@@ -131,6 +164,23 @@ class Lab:
             arg=name,
         )
         return Notebook(self, name)
+
+    def read(self, lesson):
+        """Render a lesson's text and stored outputs, as trusted, with no kernel; then close it.
+
+        Editors are what costs time, so the text goes in one cell and the outputs in another.
+        """
+        texts = [cell for cell in lesson.cells if cell.cell_type == "markdown"]
+        text = nbformat.v4.new_markdown_cell("\n\n".join(cell.source for cell in texts))
+        text.attachments = {k: v for cell in texts for k, v in cell.get("attachments", {}).items()}
+        outputs = [output for cell in lesson.cells for output in cell.get("outputs", [])]
+        cells = [text, nbformat.v4.new_code_cell(outputs=outputs)]
+        return self.page.evaluate(READ, self._save(nbformat.v4.new_notebook(cells=cells)))
+
+    def _save(self, content):
+        name = f"copy-{len(list(self.folder.glob('*.ipynb')))}.ipynb"
+        nbformat.write(content, self.folder / name)
+        return name
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
@@ -151,76 +201,15 @@ class Notebook:
         return self
 
     def run(self):
-        """Run every cell, and return the explorers once all are drawn."""
+        """Run every cell, and return the explorers and views once all are drawn."""
         self.show().lab.command("notebook:run-all-cells")
         outputs = self.lab.page.evaluate(
             "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap(c => c.outputs ?? [])"
         )
         assert [output for output in outputs if output["output_type"] == "error"] == []
-        both = {"application/vnd.jupyter.widget-view+json", "image/png"}  # as only explorers have
+        both = {"application/vnd.jupyter.widget-view+json", "image/png"}  # as only ours have
         count = sum(both <= set(output.get("data", ())) for output in outputs)
-        explorers = [Explorer(self.root.locator(".kl-explorer").nth(i)) for i in range(count)]
+        explorers = [Explorer(self.root.locator(".kl-widget").nth(i)) for i in range(count)]
         for explorer in explorers:
             explorer.settle()
         return explorers
-
-
-class Explorer:
-    """An explorer as its reader sees it."""
-
-    def __init__(self, root):
-        self.root = root
-
-    def settle(self):
-        self.root.and_(self.root.page.locator('[aria-busy="false"]')).wait_for()
-        assert "The explorer failed" not in self.error()
-
-    def control(self, name):
-        return self.root.locator(f'.kl-control[data-name="{name}"]')
-
-    def choices(self):
-        """The options of each control that is not a slider."""
-        return dict(
-            self.root.locator(".kl-control:has(.kl-options)").evaluate_all(
-                """all => all.map(
-                    c => [c.dataset.name, [...c.querySelectorAll("input")].map(i => i.value)])"""
-            )
-        )
-
-    def chosen(self, name):
-        return self.control(name).locator("input:checked").get_attribute("value")
-
-    def choose(self, name, option):
-        self.control(name).get_by_role("radio", name=str(option), exact=True).check()
-        self.settle()
-
-    def slide(self, name, value):
-        self.control(name).locator("input").fill(str(value))
-        self.settle()
-
-    def panel(self, name):
-        return self.root.locator(f'.kl-panel[data-name="{name}"]')
-
-    def point(self, name, index):
-        self.panel(name).locator(f'[data-index="{",".join(map(str, index))}"]').hover()
-
-    def values(self, name, only=""):
-        """The number in each cell of a panel, by index."""
-        cells = self.panel(name).locator(f".kl-cell{only}")
-        pairs = cells.evaluate_all("all => all.map(c => [c.dataset.index, c.textContent])")
-        return {tuple(map(int, index.split(","))): read(text) for index, text in pairs}
-
-    def lit(self, name):
-        return set(self.values(name, ".kl-lit"))
-
-    def written_sum(self):
-        """The factors of each term, and the total."""
-        terms, total = self.root.locator(".kl-sum").text_content().split(" = ")
-        return [tuple(map(read, term.split("·"))) for term in terms.split(" + ")], read(total)
-
-    def error(self):
-        return "\n".join(self.root.get_by_role("alert").all_text_contents())
-
-
-def read(text):
-    return float(text.replace("−", "-")) if text else None

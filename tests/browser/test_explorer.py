@@ -3,19 +3,22 @@
 import numpy as np
 import pytest
 
-from tests.widgets.loops import conv_pairs, padded_value, pads
+from tests.widgets.loops import conv_pairs, loop_max_pool, padded_value, pads
 
 pytestmark = pytest.mark.browser
 
 X = np.arange(60.0).reshape(1, 6, 5, 2) % 7 - 2
 W = np.arange(18.0).reshape(3, 3, 2, 1) % 5 - 2
 PHOTO = np.arange(600 * 512 * 3.0).reshape(1, 600, 512, 3) % 11
+PLANE = np.arange(20.0).reshape(4, 5) * 7 % 20
 CELLS = [
     "import numpy as np\nimport kitlib as kl",
     f"kl.explore(kl.conv2d, np.array({X.tolist()}), np.array({W.tolist()}))",
     "photo = np.arange(600 * 512 * 3.0).reshape(1, 600, 512, 3) % 11\n"
     "kl.explore(kl.conv2d, photo, np.ones((3, 3, 3, 1)), padding='SAME')",
     "def mine(x):\n    raise ValueError('<b>bold</b>')\nkl.explore(mine, np.ones(2))",
+    f"plane = np.array({PLANE.tolist()})[None, ..., None]\n"
+    "kl.explore(kl.max_pool2d, plane, 3, 2, 1, backward=True)",
 ]
 
 
@@ -26,8 +29,9 @@ def explorers(lab):
 
 @pytest.fixture
 def small(explorers):
-    for name, options in explorers[0].choices().items():
-        explorers[0].choose(name, options[0])
+    for name, options in reversed(explorers[0].choices().items()):
+        if explorers[0].chosen(name) != options[0]:
+            explorers[0].choose(name, options[0])
     return explorers[0]
 
 
@@ -77,12 +81,49 @@ def test_the_keyboard_alone(lab, small):
     keys.press("ArrowRight")
     small.settle()
     assert len(small.values("y")) == 4
-    for _ in range(len(small.choices()) + 2):  # past the other controls, x and the filters
+    for _ in range(len(small.choices()) + 1):  # past the other controls, x and the filters
         keys.press("Tab")
     for key in ("ArrowDown", "ArrowRight", "ArrowRight"):
         keys.press(key)
     assert small.lit("y") == {(0, 1, 1, 0)}
     assert small.lit("x") == set(dict(conv_pairs((0, 1, 1, 0), W.shape, 2, 1, [(0, 0)] * 2)))
+
+
+def test_the_backward_pass_by_keyboard(lab, small):
+    keys = lab.page.keyboard
+    small.control("pass").locator("input:checked").focus()
+    keys.press("ArrowRight")
+    small.settle()
+    dy = small.values("dy")
+    meetings = [(i, *pair) for i in dy for pair in conv_pairs(i, W.shape, 1, 1, [(0, 0)] * 2)]
+
+    small.point("dx", (0, 1, 2, 1))
+    met = [(place, tap) for place, source, tap in meetings if source == (0, 1, 2, 1)]
+    assert (small.lit("dy"), small.lit("filters")) == tuple(map(set, zip(*met, strict=True)))
+    products = [(dy[place], W[tap]) for place, tap in met]
+    assert small.written_sum() == (products, sum(a * b for a, b in products))
+
+    keys.press("Tab")  # to the control that has just appeared
+    keys.press("ArrowRight")
+    small.settle()
+    small.panel("dfilters").locator(".kl-planes").focus()
+    keys.press("Home")
+    keys.press("PageDown")
+    (tap,) = small.values("dfilters", ".kl-current")
+    assert tap[1:3] == (0, 1)
+    products = [(dy[place], X[source]) for place, source, other in meetings if other == tap]
+    assert small.written_sum() == (products, sum(a * b for a, b in products))
+
+
+def test_max_pooling_sends_each_gradient_to_its_winner(explorers):
+    pool = explorers[3]
+    dy, (_, winners) = pool.values("dy"), loop_max_pool(PLANE)
+    for row, column in np.ndindex(2, 5):
+        pool.point("dx", (0, row, column, 0))
+        near = [i for i in dy if abs(2 * i[1] - row) <= 1 and abs(2 * i[2] - column) <= 1]
+        terms = [(dy[i], winners[i[1:3]] == 5 * row + column) for i in near]
+        assert pool.lit("dy") == set(near)
+        assert pool.written_sum() == (terms, sum(a * b for a, b in terms))
 
 
 def test_an_impossible_setting_shows_the_error_in_place(small):

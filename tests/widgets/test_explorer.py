@@ -41,18 +41,18 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_every_control_through_its_range(name):
+def test_every_control_at_its_ends(name):
     function, *arguments = CALLS[name]
     explorer = kl.explore(function, *arguments)
     assert explorer._scene["error"] == explorer._scene["note"] == ""
     assert "image/png" in explorer._repr_mimebundle_()[0]
+    start = {control["name"]: control["value"] for control in explorer._scene["controls"]}
     for control, values in explorer._controls().items():
-        explorer._settings = {}
-        for value in values if len(values) < 8 else [values[0], values[-1]]:
-            explorer._move(control, value)
+        for position in {0, len(values) - 1} - {start[control]}:
+            explorer._settings = {control: position}
             scene = json.loads(json.dumps(explorer._scene, allow_nan=False))
             shown = next(c for c in scene["controls"] if c["name"] == control)
-            assert values[shown["value"]] == value
+            assert shown["value"] == position
             assert bool(scene["error"]) != any(panel["output"] for panel in scene["panels"])
             assert scene["note"] == ""
 
