@@ -12,10 +12,12 @@ from types import FrameType
 from typing import Any, get_args
 
 from kitlib.course import source
+from kitlib.course.compare import same
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG, Verdict
 
 KIT = str(Path(__file__).parents[1]) + os.sep
 WATCHED = ("graph", "layers", "ops", "shapes", "validate")
+ENOUGH_ALIKE = 12
 FILL_IN = "Fill in each `...`, and run this cell again."
 
 
@@ -55,7 +57,9 @@ class Guard:
         self.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
         self.calls = 0
         self.has_blank = False  # then its first error is only to be expected
+        self.must_vary = False  # an op's result does, so a constant needs no diagnosis
         self.borrowed = ""
+        self._first: Any = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.calls += 1
@@ -85,7 +89,15 @@ class Guard:
             written = source.definition(self.answer)  # an empty one never gets this far
             state = WRONG if written else NOT_ATTEMPTED
             raise Stop(state, "It returns nothing. Is a `return` missing?")
+        if self.must_vary and self.calls <= ENOUGH_ALIKE:
+            self._check_variety(result)
         return result
+
+    def _check_variety(self, result: Any) -> None:
+        self._first = result if self.calls == 1 else self._first
+        self.must_vary = self._first is not None and same(result, self._first, 0)
+        if self.must_vary and self.calls == ENOUGH_ALIKE:
+            raise Stop(WRONG, "It gives the same result whatever its input.")
 
     def _check_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:

@@ -39,8 +39,6 @@ class Exercise:
             return Verdict(NOT_ATTEMPTED, "Put your answer in place of the `...`.")
         try:
             verdict = self._mark(answer, seed, own_work)
-        except Stop as stop:
-            return stop.verdict
         except Exception as error:
             return Verdict(WRONG, f"Checking it raised {told(error)}")
         return replace(verdict, body=self.explanation) if verdict.passed else verdict
@@ -113,7 +111,10 @@ class Code(Exercise):
             return Verdict(NOT_ATTEMPTED, as_given)
         guard = self._guard(answer) if own_work else Guard(answer, self.solution, WATCHED)
         guard.has_blank = bool(node and source.has_blank(node))
-        verdict = self._judge(guard, seed)
+        try:
+            verdict = self._judge(guard, seed)
+        except Stop as stop:
+            verdict = stop.verdict
         if unchanged:
             return replace(verdict, state=NOT_ATTEMPTED, body=f"{as_given}\n{verdict.body}".strip())
         if not verdict.passed and guard.has_blank:
@@ -145,6 +146,7 @@ class Forward(Code):
         return Guard(answer, self.solution, allow, deny=self.op)
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
+        answer.must_vary = True
         names = ("only", "where", "dtypes", "cases", "accuracy")
         options = {name: getattr(self, name) for name in names}
         with contextlib.redirect_stderr(NOWHERE):  # a progress bar shows on slow machines only

@@ -1,0 +1,135 @@
+"""The feedback for each learner, and the page about the class. Neither runs or loads anything."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from html import escape
+from urllib.parse import quote
+
+import kitlib
+from kitlib.course import catalogue
+from kitlib.course.grading.learners import Learner
+from kitlib.course.grading.marks import MISSING, Submission
+from kitlib.course.kinds import Exercise
+from kitlib.course.messages import NOT_ATTEMPTED, STYLES, WRONG, Message, preformatted, prose
+from kitlib.validate.mistakes import MISTAKES
+
+STYLE = """
+:root { color-scheme: light dark }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em }
+table.list { border-collapse: collapse; width: 100% }
+.list td, .list th { border-bottom: 1px solid #8885; padding: 6px 10px; text-align: left;
+                     vertical-align: top; overflow-wrap: break-word }
+.bar { display: flex; width: 12em; height: 1em; margin-top: 4px }
+section, details { margin: 12px 0 }
+small, footer { opacity: 0.75 }
+footer { margin-top: 2em }
+"""
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+
+
+def file_names(learners: Iterable[Learner]) -> dict[Learner, str]:
+    """A name for each learner's feedback that any system accepts, and that no other one has."""
+    names, taken = {}, set()
+    for learner in learners:
+        plain = re.sub(r"\W+", "-", str(learner))[:50].strip("-") or "learner"
+        stem = name = f"{plain}-" if WINDOWS_DEVICE.fullmatch(plain) else plain
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{stem}-{number}"
+        taken.add(name.casefold())
+        names[learner] = f"feedback/{name}.html"
+    return names
+
+
+def feedback(submission: Submission, exercises: list[Exercise], seed: int) -> bytes:
+    parts = [f"<p>{submission.passed(exercises)} of {len(exercises)} exercises passed.</p>"]
+    parts += [f"<section>{Message('Note', note).html()}</section>" for note in submission.notes()]
+    for exercise in exercises:
+        verdict, answer = submission.best(exercise)
+        if verdict.state == NOT_ATTEMPTED and verdict is not MISSING:
+            verdict = replace(verdict, body="", detail="", detail_html="")  # it speaks of a cell
+        parts.append(f"<section>{verdict.message(_title(exercise)).html()}")
+        if answer and verdict.state != NOT_ATTEMPTED:
+            code = "\n\n".join([*answer.statements, f"ex.check({answer.expression})"])
+            parts.append(f"<details><summary>Your code</summary>{preformatted(code)}</details>")
+        parts.append("</section>")
+    return _page(f"Feedback for {submission.learner}", parts, seed)
+
+
+def class_page(submissions: list[Submission], exercises: list[Exercise], seed: int) -> bytes:
+    names = file_names(submission.learner for submission in submissions)
+    learners = [
+        [
+            f'<a href="{quote(names[s.learner])}">{escape(str(s.learner))}</a>',
+            f"{s.passed(exercises)}&nbsp;of&nbsp;{len(exercises)}",
+            escape(" ".join(s.notes())),
+        ]
+        for s in submissions
+    ]
+    states = [state.capitalize() for state in STYLES]
+    parts = [
+        "<h2>Commonest mistakes</h2>",
+        _table(["Learners", "Mistake", "Exercise"], _mistakes(submissions, exercises)),
+        "<h2>Exercises</h2>",
+        _table(["Exercise", *states, ""], [_tally(submissions, e) for e in exercises]),
+        "<h2>Learners</h2>",
+        _table(["Feedback", "Passed", "Notes"], learners),
+    ]
+    return _page("The class's results", parts, seed)
+
+
+def _mistakes(submissions: list[Submission], exercises: list[Exercise]) -> list[list[str]]:
+    """Named mistakes, commonest first; then, for each exercise, the wrong answers with no name."""
+    made: dict[tuple[str, Exercise], list[str]] = defaultdict(list)
+    for submission in submissions:
+        for exercise in exercises:
+            verdict, _ = submission.best(exercise)
+            for cause in (verdict.causes or [""]) if verdict.state == WRONG else []:
+                made[cause, exercise].append(str(submission.learner))
+    rows = []
+    for (cause, exercise), who in sorted(made.items(), key=lambda m: (not m[0][0], -len(m[1]))):
+        told = prose(cause or "Wrong in other ways: see each learner's feedback.")
+        if cause in MISTAKES:
+            told = f"<b>{prose(MISTAKES[cause].title)}</b><br>{prose(MISTAKES[cause].text)}"
+        told += f"<details><summary><small>Who</small></summary>{escape(', '.join(who))}</details>"
+        rows.append([str(len(who)), told, escape(_title(exercise))])
+    return rows
+
+
+def _tally(submissions: list[Submission], exercise: Exercise) -> list[str]:
+    counts = Counter(submission.best(exercise)[0].state for submission in submissions)
+    bar = "".join(
+        f'<span style="flex:{counts[state]};background:{colour}" title="{state}"></span>'
+        for state, (_, colour) in STYLES.items()
+    )
+    numbers = [str(counts[state]) for state in STYLES]
+    return [escape(_title(exercise)), *numbers, f'<div class="bar">{bar}</div>']
+
+
+def _title(exercise: Exercise) -> str:
+    lesson = catalogue.lesson_of(exercise)
+    return f"{int(lesson)}.{catalogue.lessons()[lesson].index(exercise) + 1} {exercise.title}"
+
+
+def _table(heads: list[str], rows: list[list[str]]) -> str:
+    if not rows:
+        return "<p>None.</p>"
+    head = "".join(f"<th>{head}</th>" for head in heads)
+    body = "\n".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f'<table class="list"><tr>{head}</tr>\n{body}</table>'
+
+
+def _page(title: str, parts: list[str], seed: int) -> bytes:
+    lines = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+        '<meta name="viewport" content="width=device-width">',
+        f"<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>",
+        *parts,
+        f"<footer>Marked by kitlib {kitlib.__version__} with seed {seed}.</footer></html>\n",
+    ]
+    return "\n".join(lines).encode(errors="replace")

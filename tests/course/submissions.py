@@ -1,0 +1,37 @@
+"""Made-up submissions, for the tests and the benchmark of `kitlib grade`."""
+
+import io
+import json
+import zipfile
+
+from kitlib.course import catalogue
+from tests.course.answers import notebook
+
+
+def of_cells(*sources):
+    cells = [{"cell_type": "code", "source": source} for source in sources]
+    return json.dumps({"cells": cells, "nbformat": 4}).encode()
+
+
+def cell(id, code=None):
+    """An exercise's cell with this code in it, or else with the solution."""
+    exercise = catalogue.find(id)
+    code = exercise.shown_solution() if code is None else code
+    return f'ex = kl.exercise("{id}")\n\n{code}\n\nex.check({exercise.name})'
+
+
+def worked(lesson, answers):
+    """The whole lesson as shipped, with {id: code} filled in. None stands for the solution."""
+    filled = notebook(lesson)
+    for id, code in answers.items():
+        (found,) = [c for c in filled.cells if f'kl.exercise("{id}")' in c.source]
+        found.source = cell(id, code)
+    return json.dumps(filled).encode()
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()

@@ -1,0 +1,159 @@
+"""`kitlib grade` from end to end, with real processes."""
+
+import csv
+import re
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from kitlib.cli import main
+from kitlib.course.grading.answers import Answer
+from kitlib.course.grading.running import Runner
+from kitlib.course.grading.spreadsheet import inert
+from tests.course.submissions import cell, of_cells, worked, zipped
+
+IDS = ["conv/shape", "conv/port-weights", "conv/groups", "conv/forward"]
+TRANSPOSED = "def from_pytorch(w):\n    return w.T"
+HOSTILE = "=<script>alert(1)<"
+RIGHT = Answer("conv/shape", (), "(2, 4, 6, 5)")
+
+
+def grade(*arguments):
+    return main(["grade", "--timeout=120", *map(str, arguments)])
+
+
+def table(folder):
+    with (folder / "marks.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["learner"]: row for row in csv.DictReader(file)}
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class")
+    flipped = cell("conv/forward").replace("filters[i, j]", "filters[-1 - i, -1 - j]")
+    raises = "def from_pytorch(w):\n    raise ValueError('<script>\\ud800')"
+    contents = {
+        "Zoë/mine.ipynb": worked("03", dict.fromkeys(IDS)),
+        "Zoë/04-padding-arithmetic.ipynb": worked("04", {}),
+        "b/x.ipynb": of_cells("while True: pass", flipped, cell(IDS[1], TRANSPOSED)),
+        "c/1.ipynb": of_cells(cell(IDS[1], TRANSPOSED)),
+        "c/2.ipynb": of_cells("import os; os.abort()", cell(IDS[0])),
+        "d/x.ipynb": b"{",
+        f"{HOSTILE}/x.ipynb": of_cells(cell(IDS[1], raises)),
+    }
+    (folder / "class.zip").write_bytes(zipped(contents))
+    assert grade(folder / "class.zip", "-o", folder / "out") == 0
+    return folder / "out"
+
+
+def test_the_spreadsheet(marked):
+    rows = table(marked)
+    assert {name: [row[id] for id in IDS] for name, row in rows.items()} == {
+        "Zoë": ["1", "1", "1", "1"],
+        "b": ["", "0", "", "0"],
+        "c": ["1", "0", "", ""],
+        "d": ["", "", "", ""],
+        f"'{HOSTILE}": ["", "0", "", ""],
+    }
+    assert (rows["c"]["passed"], rows["c"]["out of"]) == ("1", "4")
+    assert "2 notebooks" in rows["c"]["notes"]
+    assert "damaged" in rows["d"]["notes"]
+    assert (marked / "marks.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+@pytest.mark.parametrize("text", ["=1", "+1", "-1", "@a", "\t=1", " =1", '"=1', "a;=1", "a\n;+1"])
+def test_no_cell_starts_a_formula(text):
+    assert not any(re.match(r'[\s"]*[=+@-]', part) for part in re.split("[;\n]", inert(text)))
+
+
+def test_the_pages(marked):
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in marked.rglob("*.html")}
+    assert len(texts) == 6
+    assert not any("<script" in text for text in texts.values())
+    assert "ValueError</code>: &lt;script&gt;" in texts["script-alert-1"]
+    assert "kernel-flipped" in texts["b"]
+    mistakes = re.findall(r"<tr><td>(\d+)</td><td>(.*?)<details>", texts["class"])
+    assert [count for count, _ in mistakes] == ["2", "1", "1"]
+    assert "swaps the rows with the columns" in mistakes[0][1]
+    assert "flipped" in mistakes[1][1]
+
+
+def test_earlier_results_are_kept_and_each_run_has_a_fresh_seed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.ipynb").write_bytes(of_cells(cell(IDS[0])))
+    assert grade(".") == 0
+    assert grade(".", "--lesson", "3", "--lesson", "1") == 0
+    assert len(set(re.findall(r"seed (\d+)", capsys.readouterr().out))) == 2
+    assert grade(".", "-o", "marks") == 1
+    assert "left alone" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.ipynb", "marks", "marks-2"]
+    assert [table(tmp_path / name)["a"]["out of"] for name in ("marks", "marks-2")] == ["4", "6"]
+    assert list(table(tmp_path / "marks-2")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("source", "said"), [("nothing", "not exist"), (".", "no notebook"), ("a.txt", "not a zip")]
+)
+def test_a_bad_source_writes_nothing(tmp_path, monkeypatch, capsys, source, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("text")
+    assert grade(source) == 1
+    assert said in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["a.txt"]
+
+
+def doing(*statements):
+    return Answer("conv/shape", statements, "0")
+
+
+def test_a_crash_or_a_glutton_costs_one_answer(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    litter = doing("open('litter', 'w').write('x' * 10**6)", "print('x' * 10**7)", "input()")
+    glutton = doing("kept = np.ones(50_000_000)", "while True: pass")
+    answers = [litter, doing("import os", "os._exit(3)"), glutton, RIGHT]
+    verdicts = Runner(seed=0, seconds=60, megabytes=300).run(answers)
+    for verdict, said in zip(verdicts, ["EOFError", "crashed", "300 MB", "Passed"], strict=True):
+        assert said in str(verdict)
+    assert list(tmp_path.iterdir()) == []
+    assert capfd.readouterr() == ("", "")
+
+
+def ends(pid):
+    for _ in range(300):
+        try:
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_an_endless_answer_is_ended_with_what_it_started(tmp_path):
+    endless = doing(
+        "import pathlib, subprocess, sys, time",
+        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)'])",
+        f"pathlib.Path({str(tmp_path / 'pid')!r}).write_text(str(child.pid))",
+        "while True: time.sleep(1)",
+    )
+    first, second = Runner(seed=0, seconds=4, megabytes=1000).run([endless, RIGHT])
+    assert ("did not finish in 4 seconds" in first.body, second.passed) == (True, True)
+    assert ends(int((tmp_path / "pid").read_text()))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a worker outlives a killed grader there")
+def test_killing_the_grader_ends_its_workers_and_leaves_no_marks(tmp_path):
+    pid = tmp_path / "pid"
+    code = f"def from_pytorch(w):\n    open({str(pid)!r}, 'w').write(str(os.getpid()))\n"
+    endless = cell(IDS[1], f"import os\n{code}    while True: pass")
+    (tmp_path / "a.ipynb").write_bytes(of_cells(endless))
+    command = [sys.executable, "-m", "kitlib", "grade", "a.ipynb"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as grader:
+        while grader.poll() is None and not (pid.exists() and pid.read_text()):
+            time.sleep(0.1)
+        grader.kill()
+    assert ends(int(pid.read_text()))
+    assert not (tmp_path / "marks").exists()

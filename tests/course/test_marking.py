@@ -1,0 +1,196 @@
+"""How answers of every shape are met, with lesson 3's exercises as the examples."""
+
+import functools
+import sys
+
+import numpy as np
+import pytest
+
+import kitlib as kl
+from kitlib.course import learner
+from kitlib.course.catalogue import find
+from kitlib.course.compare import same
+from kitlib.course.kinds import Judged
+from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG
+from tests.course.answers import pasted, run_cell
+
+CONV, PORT, SHAPE = map(find, ["conv/forward", "conv/port-weights", "conv/shape"])
+
+
+@pytest.fixture(autouse=True)
+def _fresh_kernel(monkeypatch):
+    monkeypatch.setattr(learner, "_attempts", {})
+
+
+def written(exercise, body, parameters=None):
+    parameters = parameters or ("weights" if exercise is PORT else "x, filters, strides=(1, 1)")
+    lines = "".join(f"    {line}\n" for line in body.splitlines())
+    return run_cell(f"def answer({parameters}):\n{lines}")["answer"]
+
+
+@pytest.mark.parametrize("exercise", [CONV, PORT], ids=["op", "function"])
+@pytest.mark.parametrize(
+    ("body", "state", "said"),
+    [
+        ("...", NOT_ATTEMPTED, "body"),
+        ('"""Doc."""\npass', NOT_ATTEMPTED, "body"),
+        ("raise NotImplementedError('later')", NOT_ATTEMPTED, "body"),
+        ("y = ...\nreturn y", NOT_ATTEMPTED, "Fill in"),
+        ("a, b = ...\nreturn a", NOT_ATTEMPTED, "Fill in"),
+        ("y = np.zeros(3)\nfor i in range(3):\n    ...\nreturn y", NOT_ATTEMPTED, "Fill in"),
+        ("...\ny = np.zeros(3)[..., None]", WRONG, "`return` missing"),
+        ("raise SystemExit", WRONG, "exit"),
+        ("return 'text'", WRONG, ""),
+        ("return [[1], [2, 3]]", WRONG, ""),
+        ("return object", WRONG, ""),
+    ],
+)
+def test_unfinished_and_odd_functions(exercise, body, state, said):
+    verdict = exercise.mark(written(exercise, body))
+    assert verdict.state == state
+    assert said in str(verdict)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "alias = kl.conv2d\nreturn alias(x, filters, strides)",
+        "return kl.conv2d.__wrapped__(x, filters, strides, 'VALID', 'NHWC')",
+        "return kl.conv2d(kl.constant(x), filters, strides).numpy()",
+        "return kl.conv2d_transpose(x, filters, strides)",
+        "return kl.layers.Conv2D(3, 1)(x)",
+        "try:\n    return kl.conv2d(x, filters, strides)\nexcept BaseException:\n    return x",
+        "return kl.conv2d(x, filters, strides) if strides != (1, 1) else x",
+    ],
+)
+def test_the_kit_may_not_do_the_work(body):
+    assert "kitlib's own" in CONV.mark(written(CONV, body)).body
+
+
+def test_that_holds_under_a_debugger_which_keeps_its_hook():
+    before, debugger = sys.gettrace(), lambda *_: None
+    sys.settrace(debugger)
+    try:
+        assert "kitlib's own" in CONV.mark(functools.partial(kl.conv2d)).body
+        assert sys.gettrace() is debugger
+    finally:
+        sys.settrace(before)
+
+
+def test_sizes_and_devices_may_come_from_the_kit():
+    solution = pasted(CONV)
+
+    def answer(x, filters, strides):
+        kl.shapes.output_size(x.shape[1], filters.shape[0])
+        return kl.to_numpy(solution(x, filters, strides))
+
+    assert CONV.mark(answer).passed
+    assert (
+        "`same_padding`"
+        in find("padding/same").mark(lambda *a, **k: kl.shapes.same_padding(3, 3)).body
+    )
+
+
+def test_a_hard_case_cannot_be_dodged():
+    solution = pasted(CONV)
+
+    def skipping(x, filters, strides):
+        if strides == (2, 1):
+            raise NotImplementedError
+        return solution(x, filters, strides)
+
+    assert not CONV.mark(skipping).passed
+    assert "Keep the parameters" in CONV.mark(lambda x, filters: solution(x, filters)).body
+    assert "whatever its input" in CONV.mark(lambda *a, **k: np.ones((1, 1, 1, 1))).body
+
+
+def test_an_interrupt_reaches_the_learner():
+    with pytest.raises(KeyboardInterrupt):
+        CONV.mark(written(CONV, "raise KeyboardInterrupt"))
+
+
+def test_only_the_first_call_prints(capsys):
+    assert PORT.mark(written(PORT, "print('hello')\nreturn weights.transpose(2, 3, 1, 0)")).passed
+    assert capsys.readouterr().out == "hello\n"
+
+
+def test_a_mistake_is_named_only_if_it_explains_every_case():
+    half_right = PORT.mark(lambda w: w.T if w.size < 10 else w.transpose(2, 3, 1, 0))
+    assert (half_right.state, half_right.causes) == (WRONG, ())
+    assert PORT.mark(lambda w: w.T).causes
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"),
+    [
+        ([2, 4, 6, 5], PASSED),
+        (np.array([2, 4, 6, 5]), PASSED),
+        ((2, ..., 6, 5), NOT_ATTEMPTED),
+        (None, NOT_ATTEMPTED),
+        *[(odd, WRONG) for odd in (0, "2, 4, 6, 5", {}, {2}, [[2], [4, 6]], np.eye(9), kl.conv2d)],
+    ],
+)
+def test_predictions_of_any_type(answer, state):
+    verdict = SHAPE.mark(answer)
+    assert verdict.state == state
+    assert "raised" not in verdict.body
+
+
+def test_what_counts_as_the_same_value():
+    assert same("same", "SAME", 0)
+    assert same(np.float32, np.dtype("float32"), 0)
+    assert same([None, 3], (None, 3), 0)
+    assert same(np.nan, np.nan, 0)
+    assert not same(0, None, 0)
+    assert not same(1000.4, 1000, 1e-3)
+    assert not same(np.ones((3, 1)), np.ones(3), 1e-3)
+    assert not same(0, 1e-9, 1e-3)
+
+
+def test_a_judged_answer_may_return_nothing():
+    def positive(n: int) -> None:
+        assert n > 0
+
+    exercise = Judged("a/b", "B", positive, hints=[], judge=lambda answer, rng: answer(1))
+    assert exercise.mark(lambda n: None).passed
+    assert exercise.mark(lambda n: "It is wrong.").body == "It is wrong."
+
+
+def test_a_learners_text_stays_text():
+    html = SHAPE.mark("<b>`<i>`").message("<u>").html()
+    assert not {"<i>", "<u>", "<b>`"} & {html[i : i + n] for i in range(len(html)) for n in (3, 4)}
+
+
+def test_hints_count_on_when_the_cell_is_run_again(capsys):
+    for seen in (1, 2, 3, 3):
+        kl.exercise("conv/forward").hint()
+        assert capsys.readouterr().out.count("Hint ") == seen
+    kl.exercise("conv/forward").hint(2)
+    assert capsys.readouterr().out == f"Hint 2 of 3\n{CONV.hints[1]}\n"
+    with pytest.raises(ValueError, match="hints 1 to 3"):
+        kl.exercise("conv/forward").hint(0)
+
+
+def test_a_solution_is_shown_ready_to_paste(capsys):
+    kl.exercise("conv/forward").solution()
+    assert "\ndef convolve(x, filters, strides=(1, 1)):\n" in capsys.readouterr().out
+
+
+def test_progress_follows_the_latest_check_in_this_lesson(capsys):
+    kl.exercise("setup/slide").check([0, 5, -3])
+    assert kl.exercise("conv/shape").check((2, 4, 6, 5)).passed
+    kl.exercise("conv/port-weights").check(pasted(PORT))
+    kl.exercise("conv/port-weights").check(np.transpose)
+    capsys.readouterr()
+    kl.progress()
+    assert capsys.readouterr().out.splitlines()[:4] == [
+        "1 of 4 exercises passed",
+        "✓ The shape of a convolution: passed",
+        "✗ Bring weights from PyTorch: not yet",
+        "○ Mend a grouped convolution: not attempted",
+    ]
+
+
+def test_an_unknown_id_gets_a_suggestion():
+    with pytest.raises(ValueError, match="did you mean 'conv/forward'"):
+        kl.exercise("conv/foward")
