@@ -13,15 +13,19 @@ from kitlib.devices.names import default_device, resolve
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array; CuPy may not be there to name its type
 
+_NOTHING = nullcontext()
+
 
 def on_gpu(x: object) -> bool:
     # If nobody has imported CuPy, x cannot be one of its arrays.
-    return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return type(x) is not np.ndarray and isinstance(
+        x, getattr(sys.modules.get("cupy"), "ndarray", ())
+    )
 
 
 def array_module(x: Array) -> Any:
     """`numpy` or `cupy`, whichever x belongs to. Code written against it runs on both."""
-    return sys.modules["cupy"] if on_gpu(x) else np
+    return np if type(x) is np.ndarray or not on_gpu(x) else sys.modules["cupy"]
 
 
 def device_of(x: Array) -> str:
@@ -31,7 +35,7 @@ def device_of(x: Array) -> str:
 
 def current(device: str) -> AbstractContextManager[Any]:
     """Make a GPU the one on which CuPy computes and allocates."""
-    return nullcontext() if device == "cpu" else load_cupy().cuda.Device(int(device[4:]))
+    return _NOTHING if device == "cpu" else load_cupy().cuda.Device(int(device[4:]))
 
 
 def common_device(devices: Iterable[tuple[str, str]]) -> str:

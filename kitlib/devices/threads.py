@@ -18,6 +18,7 @@ from kitlib.devices.arrays import Array, on_gpu
 T = TypeVar("T")
 
 MOST_THREADS = 8  # each has scratch memory of its own, and all take turns with the GIL
+TOTALS_BYTES = 10 * 2**20
 LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -42,7 +43,12 @@ def thread_count() -> int:
 
 
 def in_parallel(
-    work: Callable[[T], object], blocks: Iterable[T], like: Array, *, uses_blas: bool = False
+    work: Callable[[T], object],
+    blocks: Iterable[T],
+    like: Array,
+    *,
+    uses_blas: bool = False,
+    most: int = MOST_THREADS,
 ) -> None:
     """Call `work(block)` for each block, on several threads if the array `like` is on the CPU.
 
@@ -50,9 +56,12 @@ def in_parallel(
     the arrays' shapes alone, and the result is the same on any number of threads. `work` sees the
     caller's `np.errstate`, but not its `kl.device`: it should compute with arrays, not with ops.
     With `uses_blas`, BLAS keeps to one thread meanwhile, so that the cores are not overbooked.
+    `most` is for work whose scratch memory is large.
     """
     blocks = list(blocks)
-    count = 1 if len(blocks) < 2 or on_gpu(like) else min(thread_count(), len(blocks))
+    count = 1 if len(blocks) < 2 or on_gpu(like) else min(thread_count(), most)
+    if count > len(blocks):
+        count = 1 if uses_blas else len(blocks)  # BLAS can use the cores that blocks cannot
     if count > 1 and (lock := _busy).acquire(blocking=False):  # if taken, the cores are too
         try:
             if not uses_blas:
@@ -64,6 +73,36 @@ def in_parallel(
             lock.release()
     for block in blocks:
         work(block)
+
+
+def sum_in_parallel(
+    term: Callable[[T], Array],
+    blocks: Iterable[T],
+    like: Array,
+    term_bytes: int,
+    *,
+    uses_blas: bool = False,
+) -> Array:
+    """The sum of `term(block)` over one or more blocks. Each term must be a new array.
+
+    The blocks are dealt into lanes, each with a total of its own. There are fewer lanes for large
+    terms, but their number never depends on the threads, so neither does the rounding.
+    """
+    blocks = list(blocks)
+    lanes = 1 if on_gpu(like) else MOST_THREADS
+    while lanes > 1 and (lanes > len(blocks) or lanes * term_bytes > TOTALS_BYTES):
+        lanes //= 2
+    totals: list[Array] = [None] * lanes
+
+    def add_up(lane: int) -> None:
+        totals[lane] = term(blocks[lane])
+        for block in blocks[lane + lanes :: lanes]:
+            totals[lane] += term(block)
+
+    in_parallel(add_up, range(lanes), like, uses_blas=uses_blas)
+    for total in totals[1:]:
+        totals[0] += total
+    return totals[0]
 
 
 def _share(work: Callable[[T], object], blocks: list[T], count: int, blas: list[Any]) -> None:

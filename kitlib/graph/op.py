@@ -5,7 +5,6 @@ already checked by the shape rule. The `@op` decorator adds the rest: Python num
 arrays, inputs are placed on a device, and tensors are recorded in a graph.
 """
 
-import difflib
 import functools
 import inspect
 import itertools
@@ -21,6 +20,7 @@ from kitlib.devices.arrays import Array, common_device, current, device_of, move
 from kitlib.devices.contexts import setting, settings
 from kitlib.devices.memory import ALWAYS_FITS, check_room
 from kitlib.graph.arguments import Arguments, Inputs, as_arrays, canonical
+from kitlib.graph.plans import MOST_PLANS, Plan, key_of, plan_of
 from kitlib.graph.registry import OPS
 from kitlib.graph.rules import Spec
 from kitlib.graph.tensor import Call, Tensor, mode
@@ -53,6 +53,7 @@ class Op:
     parsers: Mapping[str, Parser] = field(default_factory=dict)
     listed: bool = True  # False for bookkeeping, which a graph's listing leaves out
     function: Rule = field(init=False)  # what users call
+    _plans: dict[Any, Plan | None] = field(default_factory=dict, init=False, repr=False)
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -64,7 +65,7 @@ class Op:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
             names = list(self.signature.parameters)
-            near = [difflib.get_close_matches(key, names, 1) for key in kwargs if key not in names]
+            near = [_close_matches(key, names) for key in kwargs if key not in names]
             hint = f": did you mean {near[0][0]!r}?" if near and near[0] else ""
             raise TypeError(f"{error}{hint}") from None
         bound.apply_defaults()
@@ -72,6 +73,10 @@ class Op:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
+            values = (*args, *kwargs.values())
+            key = key_of(values, kwargs)
+            if plan := self._plans.get(key):
+                return self._compute(plan.arguments(values), plan.specs, plan.device)
             arguments = self.bind(*args, **kwargs)
             inputs = self.inputs.named(arguments)
             device = common_device((name, device_of(x)) for name, x in inputs)
@@ -79,21 +84,34 @@ class Op:
                 return self.record(arguments, device)
             if any(device_of(x) != device for _, x in inputs):
                 arguments = self.inputs.map(lambda _, x: move(x, device), arguments)
-            return self.run(arguments, device)
+            specs = self._check(arguments, device)
+            if key is not None and _bytes(specs) <= ALWAYS_FITS:
+                given = dict(zip(self.signature.parameters, args, strict=False)) | kwargs
+                if len(self._plans) >= MOST_PLANS:
+                    self._plans.clear()
+                self._plans[key] = plan_of(self.inputs, given, arguments, specs, device)
+            return self._compute(arguments, specs, device)
         except Exception as error:
             name_the_op(error, self.name)
             raise
 
     def run(self, arguments: Arguments, device: str) -> Any:
         """Check the arguments, which hold arrays on the device, and compute the result."""
+        return self._compute(arguments, self._check(arguments, device), device)
+
+    def _check(self, arguments: Arguments, device: str) -> Any:
         specs = self.shape(**arguments)
-        size = sum(map(_bytes, each(specs)))
-        if size > ALWAYS_FITS:
+        if (size := _bytes(specs)) > ALWAYS_FITS:
             check_room(size, device, f"an output of shape {each(specs)[0].shape}")
+        return specs
+
+    @np.errstate(all="ignore")  # inf and NaN are results, not accidents
+    def _compute(self, arguments: Arguments, specs: Any, device: str) -> Any:
         runs[device] += 1
-        with current(device), np.errstate(all="ignore"):  # inf and NaN are results, not accidents
+        with current(device):
             results = self.forward(**arguments)
-            results = [results] if isinstance(specs, Spec) else results
+            if isinstance(specs, Spec):
+                return _finish(results, specs, device)
             finished = zip(results, each(specs), strict=True)
             return like(specs, [_finish(y, spec, device) for y, spec in finished])
 
@@ -148,13 +166,20 @@ def name_the_op(error: Exception, name: str) -> None:
         error.args = (f"{name}: {error}",)
 
 
-def _bytes(spec: Spec) -> int:
-    return 0 if spec.shape is None else (product(*spec.shape) or 0) * spec.dtype.itemsize
+def _close_matches(word: str, words: Iterable[str]) -> list[str]:
+    import difflib  # here, to keep `import kitlib` quick
+
+    return difflib.get_close_matches(word, words)
+
+
+def _bytes(specs: Any) -> int:
+    known = (spec for spec in each(specs) if spec.shape is not None)
+    return sum((product(*spec.shape) or 0) * spec.dtype.itemsize for spec in known)
 
 
 def _finish(result: Array, spec: Spec, device: str) -> Array:
     if not on_gpu(result):
-        result = move(np.asarray(result), device)
+        result = np.asarray(result) if device == "cpu" else move(np.asarray(result), device)
     return result.astype(spec.dtype, order="C", copy=False)
 
 
@@ -220,6 +245,6 @@ def find_op(name_or_function: Any) -> Op:
         raise ValueError(f"expected a kitlib op or its name; got {name_or_function!r:.60}")
     if name in OPS and (name is name_or_function or OPS[name].function is name_or_function):
         return OPS[name]
-    near = difflib.get_close_matches(name, OPS, 3)
+    near = _close_matches(name, OPS)
     hint = f": did you mean {' or '.join(map(repr, near))}?" if near else ""
     raise ValueError(f"{name_or_function!r:.60} is not a kitlib op{hint}")

@@ -7,34 +7,36 @@ of a matrix, `weights`. Then
     conv2d_backprop_filter   dw = patches.T @ dy
     conv2d_backprop_input    dx = the rows of dy @ weights.T, added back where each window lay
 
-With groups, each matrix has a leading axis with one entry per group.
+With groups, each matrix has a leading axis with one entry per group. The windows are made a block
+at a time, and the blocks are shared among threads. Three faster ways for special cases live beside
+this file: `depthwise.py`, `conv_mirror.py` and `winograd.py`.
 """
 
 import math
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import accumulator, widen
+from kitlib.devices.threads import in_parallel, sum_in_parallel
 from kitlib.graph.op import gradient_of, op
-from kitlib.ops import conv_shapes, winograd
-from kitlib.ops.windows import Block, Windows, blocks, lengths, new_images, nhwc
+from kitlib.ops import conv_shapes, depthwise, winograd
+from kitlib.ops.conv_matrices import matrices, merged, patch_blocks, product, store_product
+from kitlib.ops.conv_mirror import mirror, mirror_pays
+from kitlib.ops.windows import Block, Windows, folds_in_planes, lengths, new_images, nhwc
 from kitlib.shapes.attributes import one_of, optional, positive, shape
 from kitlib.shapes.layouts import as_nhwc
 
 
-def _matrices(array: Array, groups: int) -> Array:
-    """[a, b, c, *taps, channels] as a matrix per group: [groups, a·b·c, taps · its channels]."""
-    *leading, channels = array.shape
-    rows, taps = math.prod(leading[:3]), math.prod(leading[3:])
-    split = widen(array).reshape(*leading, groups, channels // groups)
-    by_group = array_module(array).moveaxis(split, -2, 0)
-    return by_group.reshape(groups, rows, taps * (channels // groups))
+def _convolve(x: Array, filters: Array, windows: Windows, groups: int, y: Array) -> None:
+    """Fill y with patches @ weights."""
+    if depthwise.applies(x, filters.shape, groups):
+        return depthwise.convolve(x, filters, windows, y)
+    weights = matrices(filters, groups)
 
+    def compute(block: Block) -> None:
+        patches = matrices(windows.gather(x, block), groups)
+        store_product(y[block], patches, weights)
 
-def _merged(matrices: Array, leading: tuple[int, ...]) -> Array:
-    """The inverse of `_matrices`: [*leading, channels]."""
-    split = matrices.reshape(len(matrices), *leading, -1)
-    return array_module(split).moveaxis(split, 0, -2).reshape(*leading, -1)
+    in_parallel(compute, patch_blocks(y, filters.shape, groups), x, uses_blas=True)
 
 
 @op(conv_shapes.conv2d, "x", "filters", groups=positive, algorithm=one_of("gemm", "winograd"))
@@ -66,16 +68,12 @@ def conv2d(
     x = nhwc(x, data_format)
     windows = Windows(x.shape[1:3], filters.shape[:2], strides, padding, dilations)
     y = new_images(x, (len(x), *windows.outputs, filters.shape[3]), data_format)
-    if y.size == 0:
-        return y
-    pixels = nhwc(y, data_format)
+    if y.size == 0 or filters.size == 0:
+        return array_module(y).zeros_like(y)
     if algorithm == "winograd":
-        winograd.convolve(x, filters, windows, pixels)
-        return y
-    weights = _matrices(filters, groups)
-    for block in blocks(pixels, groups * sum(weights.shape[1:])):
-        patches = _matrices(windows.gather(x, block), groups)
-        pixels[block] = _merged(patches @ weights, lengths(block))
+        winograd.convolve(x, filters, windows, nhwc(y, data_format))
+    else:
+        _convolve(x, filters, windows, groups, nhwc(y, data_format))
     return y
 
 
@@ -118,13 +116,19 @@ def conv2d_backprop_input(
     if dx.size == 0 or dy.size == 0:
         return xp.zeros_like(dx)
     windows = Windows(sizes, filters.shape[:2], strides, padding, dilations)
-    weights = _matrices(filters, groups)
+    pixels = nhwc(dx, data_format)
+    if mirror_pays(filters, windows, groups):
+        _convolve(dy, *mirror(filters, windows, groups), groups, pixels)
+    elif depthwise.applies(dy, filters.shape, groups):
+        depthwise.backprop_input(pixels, filters, windows, dy)
+    else:
+        weights = matrices(filters, groups).swapaxes(1, 2)
 
-    def patches(block: Block) -> Array:
-        product = _matrices(dy[block], groups) @ weights.transpose(0, 2, 1)
-        return _merged(product, lengths(block) + windows.kernel)
+        def patches(block: Block) -> Array:
+            rows = product(matrices(dy[block], groups), weights, folds_in_planes(pixels))
+            return merged(rows, lengths(block) + windows.kernel)
 
-    windows.fold(nhwc(dx, data_format), dy, patches)
+        windows.fold(pixels, dy, patches, uses_blas=True)
     return dx
 
 
@@ -159,13 +163,20 @@ def conv2d_backprop_filter(
     """
     x, dy = nhwc(x, data_format), nhwc(out_backprop, data_format)
     windows = Windows(x.shape[1:3], filter_sizes[:2], strides, padding, dilations)
-    weights = _matrices(array_module(x).zeros(filter_sizes, accumulator(x.dtype)), groups)
-    if weights.size == 0:
-        return weights.reshape(filter_sizes)
-    for block in blocks(dy, groups * sum(weights.shape[1:])):
-        patches = _matrices(windows.gather(x, block), groups)
-        weights += patches.transpose(0, 2, 1) @ _matrices(dy[block], groups)
-    return _merged(weights, filter_sizes[:3])
+    if dy.size == 0 or 0 in filter_sizes:
+        return array_module(x).zeros(filter_sizes, x.dtype)
+    if depthwise.applies(x, filter_sizes, groups):
+        return depthwise.backprop_filter(x, windows, dy)
+
+    def share(block: Block) -> Array:
+        patches = matrices(windows.gather(x, block), groups)
+        return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
+
+    parts, size = (
+        patch_blocks(dy, filter_sizes, groups),
+        math.prod(filter_sizes) * max(x.itemsize, 4),
+    )
+    return merged(sum_in_parallel(share, parts, x, size, uses_blas=True), filter_sizes[:3])
 
 
 @gradient_of(conv2d_backprop_filter)

@@ -1,6 +1,5 @@
-"""Sliding windows, which convolution and pooling share. Arrays here are NHWC.
+"""Sliding windows, which convolution and pooling share. Arrays here are indexed as NHWC.
 
-Along each axis, tap t of window o reads input cell `o * stride + t * dilation - before`.
 The windows of a whole batch can be many times larger than the batch, so they are handled a block
 at a time. That bounds the scratch memory, and keeps it in the processor's cache.
 """
@@ -8,18 +7,26 @@ at a time. That bounds the scratch memory, and keeps it in the processor's cache
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
-from kitlib.graph.dtypes import accumulator
+from kitlib.devices.kernels import Kernel
+from kitlib.devices.threads import in_parallel
+from kitlib.graph.dtypes import FLOAT, REAL, accumulator
+from kitlib.ops.window_axis import Axis, span, window_axis
 from kitlib.shapes.attributes import Padding, Pair, Shape, Size, per_axis
 from kitlib.shapes.layouts import NCHW_TO_NHWC, from_nhwc
-from kitlib.shapes.sizes import extent, output_size, same_padding
+from kitlib.shapes.sizes import output_size
 
 Block: TypeAlias = tuple[slice, ...]  # some images, rows and columns
 
 BLOCK_BYTES = 2**22
-GPU_BLOCK_BYTES = 2**24  # a GPU needs more work at a time to keep it busy
+GPU_BLOCK_BYTES = 24 * 2**20  # a GPU needs more work at a time to keep it busy
+
+_gather = Kernel(__file__, "gather", REAL)
+_fold = Kernel(__file__, "fold", (*FLOAT, "int32"))
 
 
 def nhwc(x: Array, data_format: str) -> Array:
@@ -32,6 +39,16 @@ def new_images(like: Array, shape: Sequence[int], data_format: str, dtype: Any =
     return array_module(like).empty(from_nhwc(shape, data_format), dtype or like.dtype)
 
 
+def in_planes(x: Array) -> bool:
+    """Whether x, whose last axis is its channels, lies in memory a channel at a time, as NCHW."""
+    return x.strides[-1] > x.strides[2]
+
+
+def folds_in_planes(dx: Array) -> bool:
+    """Whether `fold` is faster on windows in planes. NumPy's loops want long runs of memory."""
+    return not on_gpu(dx) and (in_planes(dx) or dx.shape[3] < 16)
+
+
 def window_counts(
     sizes: Shape, kernel: Shape, strides: Pair, padding: Padding, dilations: Pair
 ) -> list[Size]:
@@ -41,133 +58,135 @@ def window_counts(
 
 
 def whole(x: Array) -> Block:
-    return tuple(slice(0, n) for n in x.shape[:3])
+    images, rows, columns = x.shape[:3]
+    return slice(0, images), slice(0, rows), slice(0, columns)
 
 
 def lengths(block: Block) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in block)
+    return tuple([part.stop - part.start for part in block])
 
 
 def blocks(x: Array, values_per_pixel: int, within: Block | None = None) -> Iterator[Block]:
-    """Cut x's pixels into blocks: whole images if they fit, else rows, else parts of rows."""
-    within = within or whole(x)
+    """Cut x's pixels into even blocks: whole images if they fit, else rows, else parts of rows."""
+    sizes, within = (lengths(within), within) if within else (x.shape[:3], whole(x))
     budget = GPU_BLOCK_BYTES if on_gpu(x) else BLOCK_BYTES
     room = budget // max(values_per_pixel * max(x.dtype.itemsize, 4), 1)
-    sizes = lengths(within)
-    if 0 in sizes:
-        return iter(())
+    if math.prod(sizes) <= room:
+        return iter(() if 0 in sizes else (within,))
     cuts = []
     for axis, part in enumerate(within):
-        step = max(room // math.prod(sizes[axis + 1 :]), 1)
-        starts = range(part.start, part.stop, step)
-        cuts.append([slice(start, min(start + step, part.stop)) for start in starts])
+        count = -(-sizes[axis] // max(room // math.prod(sizes[axis + 1 :]), 1))
+        if 2 < count < 8 and not on_gpu(x) and math.prod(sizes[:axis]) == 1:
+            count = min(4 if count <= 4 else 8, sizes[axis])  # a few blocks must share out evenly
+        edges = [part.start + i * sizes[axis] // count for i in range(count + 1)]
+        cuts.append(list(map(slice, edges, edges[1:])))
     return itertools.product(*cuts)
-
-
-class Axis(NamedTuple):
-    """The windows along one axis."""
-
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    outputs: int
-
-    def reach(self, outputs: slice) -> slice:
-        """The cells that some windows span, padding included."""
-        first = outputs.start * self.stride - self.before
-        last = (outputs.stop - 1) * self.stride - self.before
-        return slice(first, last + extent(self.kernel, self.dilation))
-
-    def touching(self, cells: slice) -> slice:
-        """The windows that span any of some cells."""
-        last_tap = (self.kernel - 1) * self.dilation - self.before
-        reaching = slice(cells.start - last_tap, cells.stop + self.before)
-        return _landing(slice(0, self.outputs), self.stride, 0, reaching)[0]
-
-    def links(self, outputs: slice, cells: slice) -> Iterator[tuple[slice, slice, slice]]:
-        """(windows, taps, cells) that meet, counted from the start of the slices given.
-
-        Each has one tap of many windows or, if that makes fewer, many taps of one window.
-        """
-        count = outputs.stop - outputs.start
-        start = outputs.start * self.stride - self.before
-        for i in range(min(self.kernel, count)):
-            one = slice(i, i + 1)
-            if self.kernel <= count:
-                many, hit = _landing(slice(0, count), self.stride, start + i * self.dilation, cells)
-                link = many, one, hit
-            else:
-                taps = slice(0, self.kernel)
-                many, hit = _landing(taps, self.dilation, start + i * self.stride, cells)
-                link = one, many, hit
-            if many.start < many.stop:
-                yield link
-
-
-def _landing(indices: slice, step: int, offset: int, cells: slice) -> tuple[slice, slice]:
-    """The indices i for which cell `i * step + offset` is among some cells, and those cells."""
-    first = max(indices.start, -((offset - cells.start) // step))
-    stop = max(first, min(indices.stop, -((offset - cells.stop) // step)))
-    start = first * step + offset - cells.start
-    return slice(first, stop), slice(start, start + (stop - first) * step, step)
 
 
 class Windows:
     """The windows over images of one size."""
 
+    rows: Axis
+    columns: Axis
+
     def __init__(
         self, sizes: Pair, kernel: Pair, strides: Pair, padding: Padding, dilations: Pair
     ) -> None:
-        axes: list[Any] = []
-        for n, k, s, p, d in zip(sizes, kernel, strides, per_axis(padding), dilations, strict=True):
-            before: Any = (
-                same_padding(n, k, s, d)[0] if p == "SAME" else 0 if p == "VALID" else p[0]
-            )
-            outputs: Any = output_size(n, k, s, p, d)
-            axes.append(Axis(n, k, s, d, before, outputs))
-        self.rows, self.columns = axes
-        self.kernel = tuple(kernel)
-        self.outputs = self.rows.outputs, self.columns.outputs
+        axes = map(window_axis, sizes, kernel, strides, per_axis(padding), dilations)
+        self._set(*axes)
+
+    @staticmethod
+    def along(rows: Axis, columns: Axis) -> "Windows":
+        windows = Windows.__new__(Windows)
+        windows._set(rows, columns)
+        return windows
+
+    def _set(self, rows: Axis, columns: Axis) -> None:
+        self.rows, self.columns = rows, columns
+        self.kernel = rows.kernel, columns.kernel
+        self.outputs = rows.outputs, columns.outputs
 
     def gather(self, x: Array, block: Block, fill: float = 0) -> Array:
-        """A block of windows as [images, rows, columns, kernel rows, kernel columns, channels]."""
+        """A block of windows as [images, rows, columns, kernel rows, kernel columns, channels].
+
+        Half types are widened. The result may be a view of x, so it is only for reading.
+        """
         xp, dtype = array_module(x), accumulator(x.dtype)
         x = x[block[0]]
         shape = (*lengths(block), *self.kernel, x.shape[3])
-        rows, columns = self.rows.reach(block[1]), self.columns.reach(block[2])
-        if math.prod(lengths((rows, columns))) > 4 * math.prod(shape[1:5]):
-            # A large stride or dilation skips most cells: copy only those that are read.
+        rows = span(self.rows, block[1].start, block[1].stop)
+        columns = span(self.columns, block[2].start, block[2].stop)
+        real = x[:, rows.cells, columns.cells]
+        as_it_is = not (rows.padded or columns.padded) and x.dtype == dtype
+        if as_it_is and self.kernel == (1, 1):
+            return real[:, :: self.rows.stride, :: self.columns.stride, None, None]
+        if _gather.serves(x):
+            windows, count = xp.empty(shape, dtype), math.prod(shape[:3]) * shape[5]
+            _gather(count, x, windows, *self._parts(block, whole(x)), float(fill))
+            return windows
+        if as_it_is and not on_gpu(x):
+            region = real
+        elif rows.length * columns.length <= 2 * math.prod(shape[1:5]):
+            sizes = len(x), rows.length, columns.length, shape[5]
+            region = _filled(xp, sizes, fill, dtype, in_planes(x))
+            region[:, rows.real, columns.real] = real if xp is np else real.astype(dtype)
+        else:  # a large stride or dilation skips most cells: copy only those that are read
             windows = xp.full(shape, fill, dtype)
             for part, cells in self._links(block, whole(x)):
                 target = windows[part].transpose(0, 1, 3, 2, 4, 5)
                 target[...] = x[cells].astype(dtype, copy=False).reshape(target.shape)
             return windows
-        region = _padded(x, rows, columns, fill, dtype)
         image, row, column, channel = region.strides
         between = (row * self.rows.stride, column * self.columns.stride)
         within = (row * self.rows.dilation, column * self.columns.dilation)
-        return xp.lib.stride_tricks.as_strided(region, shape, (image, *between, *within, channel))
+        strides = (image, *between, *within, channel)
+        if xp is np and region.flags.forc:  # the same view, in a fifth of the time
+            return np.ndarray(shape, dtype, region, 0, strides)
+        return xp.lib.stride_tricks.as_strided(region, shape, strides)
 
-    def fold(self, dx: Array, dy: Array, windows_of: Callable[[Block], Array]) -> None:
+    def fold(
+        self, dx: Array, dy: Array, windows_of: Callable[[Block], Array], uses_blas: bool = False
+    ) -> None:
         """The transpose of `gather`: fill dx with the sum of windows, each put where it lay.
 
-        `windows_of(block)` makes the windows of a block of dy's pixels.
+        `windows_of(block)` makes the windows of a block of dy's pixels. It runs `in_parallel`.
         """
-        channels = dx.shape[3]
-        for tile in blocks(dx, channels):
-            total = array_module(dx).zeros((*lengths(tile), channels), accumulator(dx.dtype))
+        channels, dtype = dx.shape[3], accumulator(dx.dtype)
+        values = math.prod(self.kernel) * channels + dy.shape[3]
+        if dy.size == 0:
+            dx[...] = 0
+
+        def fill(tile: Block) -> None:
             touching = tile[0], self.rows.touching(tile[1]), self.columns.touching(tile[2])
-            for block in blocks(dy, math.prod(self.kernel) * channels + dy.shape[3], touching):
+            parts = list(blocks(dy, values, touching))
+            if len(parts) == 1 and _fold.serves(dx):
+                windows = windows_of(parts[0])
+                _fold(dx[tile].size, dx[tile], windows, *self._parts(parts[0], tile), False)
+                return
+            total = _filled(
+                array_module(dx), (*lengths(tile), channels), 0, dtype, folds_in_planes(dx)
+            )
+            for block in parts:
                 self._add_back(total, tile, windows_of(block), block)
             dx[tile] = total
 
+        # A tile is the images of one block of windows. Only a large image is cut, since the
+        # windows on a cut are made twice.
+        batches = {(block[0].start, block[0].stop) for block in blocks(dy, values)}
+        stacks = [(slice(*images), *whole(dx)[1:]) for images in sorted(batches)]
+        tiles = [tile for stack in stacks for tile in blocks(dx, channels, stack)]
+        in_parallel(fill, tiles, dx, uses_blas=uses_blas)
+
     def _add_back(self, total: Array, tile: Block, windows: Array, block: Block) -> None:
         total = total[block[0].start - tile[0].start : block[0].stop - tile[0].start]
+        if _fold.serves(total):
+            return _fold(total.size, total, windows, *self._parts(block, tile), True)
         for part, cells in self._links(block, tile):
             target = total[cells]
             target += windows[part].transpose(0, 1, 3, 2, 4, 5).reshape(target.shape)
+
+    def _parts(self, block: Block, tile: Block) -> tuple[Axis, Axis]:
+        return self.rows.part(block[1], tile[1]), self.columns.part(block[2], tile[2])
 
     def _links(self, block: Block, tile: Block) -> Iterator[tuple[Block, Block]]:
         every = slice(None)
@@ -177,17 +196,8 @@ class Windows:
             yield (every, r, c, i, j), (every, y, x)
 
 
-def _padded(x: Array, rows: slice, columns: slice, fill: float, dtype: Any) -> Array:
-    """x[:, rows, columns] as a contiguous array, with `fill` where they lie outside the image."""
-    xp = array_module(x)
-    inner_rows, from_rows = _landing(slice(0, rows.stop - rows.start), 1, rows.start, whole(x)[1])
-    inner_columns, from_columns = _landing(
-        slice(0, columns.stop - columns.start), 1, columns.start, whole(x)[2]
-    )
-    inside = x[:, from_rows, from_columns]
-    shape = (x.shape[0], *lengths((rows, columns)), x.shape[3])
-    if inside.shape == shape:
-        return inside.astype(dtype, order="C", copy=False)
-    region = xp.full(shape, fill, dtype)
-    region[:, inner_rows, inner_columns] = inside.astype(dtype, copy=False)
-    return region
+def _filled(xp: Any, shape: Sequence[int], fill: float, dtype: Any, planes: bool) -> Array:
+    """Images of one value, indexed as NHWC whichever way they lie in memory."""
+    if planes:
+        return nhwc(_filled(xp, from_nhwc(shape, "NCHW"), fill, dtype, False), "NCHW")
+    return xp.full(shape, fill, dtype) if fill else xp.zeros(shape, dtype)

@@ -8,14 +8,19 @@ has only six products. G and Bᵀ evaluate polynomials at 0, ±1, ±2 and infini
 interpolates. In two dimensions each matrix acts on rows and on columns, which is what its
 Kronecker product with itself does to a flattened tile. The sum over channels makes each of the 36
 products a matrix product. The sixths in G are not exact in binary, and the large entries cancel,
-so the error is some ten times that of the formula, and a NaN spreads over its tiles.
+so the error is several times that of the formula, and a NaN spreads over its tiles.
 """
+
+import functools
+import itertools
+import math
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, device_of, move
+from kitlib.devices.arrays import Array, array_module, device_of, move, on_gpu
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import accumulator, widen
+from kitlib.ops.window_axis import Axis
 from kitlib.ops.windows import Block, Windows, blocks, lengths
 
 BT = np.array(
@@ -32,25 +37,59 @@ G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0
 AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 
+FILTER_BYTES = 36 * 2**17  # transformed filters are four times as large, so they come in slices
+SHARE = 256  # the output channels for which one thread transforms a block of tiles
+
+
 def convolve(x: Array, filters: Array, windows: Windows, y: Array) -> None:
     """Fill y, which like x has its channels last."""
-    dtype = accumulator(x.dtype)
-    bt, g, at = (move(np.kron(m, m).astype(dtype), device_of(x)) for m in (BT, G, AT))
-    ins, outs = filters.shape[2:]
-    counts = [-(-n // 4) for n in windows.outputs]
-    axes = zip((windows.rows, windows.columns), counts, strict=True)
-    padding = tuple((a.before, max(4 * n + 2 - a.before - a.size, 0)) for a, n in axes)
-    tiles = Windows(x.shape[1:3], (6, 6), (4, 4), padding, (1, 1))
-    u = (g @ widen(filters).reshape(9, ins * outs)).reshape(36, ins, outs)
+    xp, dtype, (ins, outs) = array_module(x), accumulator(x.dtype), filters.shape[2:]
+    bt, g, at = (move(matrix, device_of(x)) for matrix in _transforms(dtype))
+    tiles = Windows.along(_tiled(windows.rows), _tiled(windows.columns))
+    width = min(max(FILTER_BYTES // (36 * ins * dtype.itemsize), 1), outs)
+    share = outs if on_gpu(x) else max(SHARE // width, 1) * width
 
-    def compute(block: Block) -> None:
-        images, rows, columns = lengths(block)
-        count = images * rows * columns
-        d = tiles.gather(x, block).transpose(3, 4, 0, 1, 2, 5).reshape(36, count * ins)
-        products = (bt @ d).reshape(36, count, ins) @ u
-        result = (at @ products.reshape(36, count * outs)).reshape(4, 4, *lengths(block), outs)
-        target = y[block[0], *(slice(4 * part.start, 4 * part.stop) for part in block[1:])]
-        result = result.transpose(2, 3, 0, 4, 1, 5).reshape(images, 4 * rows, 4 * columns, outs)
-        target[...] = result[:, : target.shape[1], : target.shape[2]]
+    @functools.lru_cache(maxsize=2)
+    def transformed_filters(start: int) -> Array:
+        taps = widen(filters[..., start : start + width]).reshape(9, -1)
+        return (g @ taps).reshape(36, ins, -1)
 
-    in_parallel(compute, blocks(y[:, ::4, ::4], 18 * (ins + outs)), x, uses_blas=True)
+    def compute(task: tuple[Block, int]) -> None:
+        block, first = task
+        count = math.prod(lengths(block))
+        # Two buffers serve every step: fresh memory would cost as much as the transforms do.
+        one, other = xp.empty((2, 36 * count * max(ins, width)), dtype)
+        d = _carved(one, 6, 6, *lengths(block), ins)
+        d[...] = tiles.gather(x, block).transpose(3, 4, 0, 1, 2, 5)
+        v = xp.matmul(bt, d.reshape(36, -1), out=_carved(other, 36, count * ins))
+        for start in range(first, min(first + share, outs), width):
+            u = transformed_filters(start)
+            m = xp.matmul(v.reshape(36, count, ins), u, out=_carved(one, 36, count, u.shape[2]))
+            results = (at @ m.reshape(36, -1)).reshape(4, 4, *lengths(block), -1)
+            _store(y[..., start : start + width], block, results)
+
+    parts = blocks(y[:, ::4, ::4], 54 * max(ins, width) * (2 if on_gpu(x) else 1))
+    in_parallel(compute, itertools.product(parts, range(0, outs, share)), x, uses_blas=True, most=4)
+
+
+@functools.cache
+def _transforms(dtype: np.dtype) -> list[np.ndarray]:
+    return [np.kron(matrix, matrix).astype(dtype) for matrix in (BT, G, AT)]
+
+
+def _tiled(axis: Axis) -> Axis:
+    """Tiles of six cells, four apart. The last may hang over the edge."""
+    return axis._replace(kernel=6, stride=4, outputs=-(-axis.outputs // 4))
+
+
+def _carved(buffer: Array, *shape: int) -> Array:
+    return buffer[: math.prod(shape)].reshape(shape)
+
+
+def _store(y: Array, block: Block, results: Array) -> None:
+    """Put a block of tiles, [4, 4, images, tile rows, tile columns, channels], in its place."""
+    images, rows, columns = block
+    target = y[images, 4 * rows.start : 4 * rows.stop, 4 * columns.start : 4 * columns.stop]
+    for i, j in itertools.product(range(4), repeat=2):
+        cells = target[:, i::4, j::4]
+        cells[...] = results[i, j, :, : cells.shape[1], : cells.shape[2]]

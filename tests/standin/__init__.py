@@ -1,7 +1,8 @@
 """A strict stand-in for CuPy, backed by NumPy, so that the GPU code path runs everywhere.
 
 It allows only what the real CuPy allows, and refuses what would race on a GPU. It proves nothing
-about speed or rounding, and kitlib's detection never reports it as a GPU.
+about speed or rounding, and kitlib's detection never reports it as a GPU. Kernels run on the host
+where there is a C++ compiler; elsewhere the ops fall back on their array code.
 """
 
 import sys
@@ -9,10 +10,12 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from kitlib.devices import detection, names
-from tests.standin.array import StandInError
+from kitlib.devices import kernels as launcher
+from tests.standin.array import StandInError, waits
+from tests.standin.kernels import compiler, launches
 from tests.standin.modules import DEVICES, cupy, cupyx
 
-__all__ = ["StandInError", "cupy", "cupyx", "install", "installed"]
+__all__ = ["StandInError", "compiler", "cupy", "cupyx", "install", "installed", "launches", "waits"]
 
 _forever = ExitStack()
 
@@ -24,7 +27,10 @@ def installed():
     before = {name: sys.modules.get(name) for name in ("cupy", "cupyx")}
     sys.modules.update(cupy=cupy, cupyx=cupyx)
     try:
-        with mock.patch.object(names, "gpu_count", return_value=DEVICES):
+        with (
+            mock.patch.object(names, "gpu_count", return_value=DEVICES),
+            mock.patch.object(launcher, "enabled", compiler() is not None),
+        ):
             yield cupy
     finally:
         for name, module in before.items():

@@ -3,6 +3,8 @@
 import inspect
 import operator
 import threading
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -15,7 +17,15 @@ class _Current(threading.local):
     id = 0
 
 
-current = _Current()
+class _Addressed(threading.local):
+    """(address, array) for each array whose address was taken, so that a kernel can check it."""
+
+    def __init__(self):
+        self.arrays = []
+
+
+current, addressed = _Current(), _Addressed()
+waits = Counter()  # the calls at which the host would have waited for the GPU, by name
 
 
 class Device:
@@ -138,8 +148,17 @@ class ndarray:
     real = property(lambda self: wrap(unwrap(self).real))
     imag = property(lambda self: wrap(unwrap(self).imag))
 
+    @property
+    def data(self):
+        addressed.arrays.append((self._data.ctypes.data, self))
+        return SimpleNamespace(ptr=self._data.ctypes.data)
+
+    def _fetched(self, by):
+        waits[by] += 1
+        return self._data
+
     def get(self):
-        return self._data.copy()
+        return self._fetched("get").copy()
 
     def set(self, arr, stream=None):
         if (arr.shape, arr.dtype) != (self.shape, self.dtype):
@@ -147,10 +166,10 @@ class ndarray:
         self._data[...] = arr
 
     def item(self):
-        return self._data.item()
+        return self._fetched("item").item()
 
     def tolist(self):
-        return self._data.tolist()
+        return self._fetched("tolist").tolist()
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
@@ -162,13 +181,13 @@ class ndarray:
         return (wrap(self._data[i, ...], self._id) for i in range(len(self)))
 
     def __bool__(self):
-        return bool(self._data)
+        return bool(self._fetched("bool"))
 
     def __int__(self):
-        return int(self._data)
+        return int(self._fetched("int"))
 
     def __float__(self):
-        return float(self._data)
+        return float(self._fetched("float"))
 
     def __repr__(self):
         return repr(self._data)
@@ -182,6 +201,8 @@ class ndarray:
     def __getitem__(self, index):
         index = host_index(index)
         if is_fancy(index):
+            parts = index if isinstance(index, tuple) else (index,)
+            waits.update("mask" for part in parts if getattr(part, "dtype", None) == "bool")
             return wrap(no_wrapping(operator.getitem, unwrap(self, moves_only=True), index))
         return wrap(self._data[index], self._id)
 

@@ -13,8 +13,10 @@ from tests.standin.array import (
     no_wrapping,
     refuse_race,
     unwrap,
+    waits,
     wrap,
 )
+from tests.standin.kernels import RawKernel
 
 DEVICES = 2
 
@@ -60,6 +62,8 @@ def _function(name, keywords, module=np):
         else:
             if name == "bincount" and (len(args) > 1 or "weights" in kwargs):
                 refuse_race("a weighted bincount")
+            if name in ("bincount", "flatnonzero"):  # the result's size depends on the values
+                waits[name] += 1
             moves = name not in CALCULATORS and name not in UFUNCS.split()
             first, *rest = args
             if name in ("stack", "concatenate"):
@@ -128,6 +132,7 @@ def _no_driver():
 cupy = ModuleType("cupy")
 cupy.ndarray = ndarray
 cupy.asarray = _asarray
+cupy.RawKernel = RawKernel
 for _name, _keywords in {**CREATORS, **MOVERS, **CALCULATORS}.items():
     setattr(cupy, _name, _function(_name, _keywords))
 for _name in UFUNCS.split():
