@@ -62,7 +62,7 @@ def unary(tf, rng, dtype, name):
         x = np.asarray(x.astype(float) / 2).astype(dtype)
     if x.dtype.kind == "c":
         x = np.asarray(x + 0.25j)  # off the poles, and off the cut along the negative axis
-    departs = name == "imag" and x.dtype.kind != "c"  # see test_departures.py
+    departs = name == "imag" and x.dtype.kind != "c"  # see docs/departures.md
     return Case(counterpart(tf, name), {"x": x}, differentiate=0 if departs else None)
 
 

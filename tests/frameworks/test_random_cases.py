@@ -14,6 +14,7 @@ from kitlib.ops.resize import COORDINATES, METHODS
 from tests.frameworks import cases_arrays, cases_elementwise, cases_images
 from tests.frameworks.comparison import (
     MAKERS,
+    Case,
     assert_agree,
     compare,
     in_kitlib,
@@ -22,7 +23,7 @@ from tests.frameworks.comparison import (
     make_case,
     seeded,
 )
-from tests.helpers import pick
+from tests.helpers import pick, random_array, random_sizes
 
 pytestmark = pytest.mark.frameworks
 
@@ -71,6 +72,28 @@ def test_values_and_gradients(tf, name):
     gradients = sum(compare(tf, name, case, seeded(name, i)) for i, case in enumerate(cases))
     has_rule = find_op(name).backward not in (None, no_gradient)
     assert bool(gradients) == (has_rule and name not in cases_arrays.SCATTERS)
+
+
+@pytest.mark.parametrize("number", range(60))
+def test_same_padding_with_groups_and_dilations(tf, number):
+    """TensorFlow's CPU build has no gradients for these: see test_pytorch.py."""
+    rng = seeded(number)
+    groups, ins, outs = random_sizes(rng, 3, most=3)
+    how = {"strides": random_sizes(rng, 2), "dilations": random_sizes(rng, 2), "padding": "SAME"}
+    x = random_array(rng, (2, *random_sizes(rng, 2, most=9), ins * groups), "float32")
+    w = random_array(rng, (*random_sizes(rng, 2), ins, outs * groups), "float32")
+    arguments = {"x": x, "filters": w, "groups": groups, **how}
+    compare(tf, "conv2d", Case(functools.partial(tf.nn.conv2d, **how), arguments, 0, 0), rng)
+
+
+@pytest.mark.parametrize("number", range(40))
+def test_a_transposed_convolution_has_the_size_of_the_layer(tf, number):
+    rng = seeded(number)
+    how = {"strides": random_sizes(rng, 2, most=5), "padding": pick(rng, "same", "valid")}
+    x = random_array(rng, (2, *random_sizes(rng, 2), 3), "float32")
+    w = random_array(rng, (*random_sizes(rng, 2), 2, 3), "float32")
+    layer = functools.partial(tf.keras.ops.conv_transpose, **how)
+    compare(tf, "conv2d_transpose", Case(layer, {"x": x, "filters": w, **how}), rng)
 
 
 @pytest.mark.parametrize("method", METHODS)
