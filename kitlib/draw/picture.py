@@ -29,11 +29,11 @@ def canvas_as_png(canvas: Canvas, heading: str = "", caption: str = "") -> bytes
     image = _blank(FINE * canvas.width, FINE * canvas.height)
     pen = _pen(image)
     for shape in canvas.shapes:
-        _shape(pen, **shape | {"points": [(FINE * x, FINE * y) for x, y in shape["points"]]})
+        _shape(pen, shape["kind"], [(FINE * x, FINE * y) for x, y in shape["points"]], shape)
     return _card(image.reduce(FINE), heading, caption)
 
 
-def _shape(pen: Any, kind: str, points: list, **style: Any) -> None:
+def _shape(pen: Any, kind: str, points: list, style: dict[str, Any]) -> None:
     ink, fill = _paint(style.get("ink")), _paint(style.get("fill"))
     if kind == "text":
         anchor = {"start": "lm", "middle": "mm", "end": "rm"}[style["anchor"]]

@@ -88,4 +88,5 @@ def _draw(n: int, kernel: int, stride: int, padding: Any, dilation: int) -> Draw
     summary += f"; never read: {', '.join(map(str, unread))}" if unread else ""
     rule = "floor((n + padding − span) / stride) + 1"
     figures = f"floor(({n} + {before + after} − {span}) / {stride}) + 1"
-    return Drawing(canvas, summary, f"{rule} = {figures} = {outputs}")
+    spans = f"span = (kernel − 1)·dilation + 1 = {span}"
+    return Drawing(canvas, summary, f"{spans}\noutputs = {rule} = {figures} = {outputs}")

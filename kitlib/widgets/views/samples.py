@@ -56,7 +56,7 @@ def _draw(n: int, size: int, method: str) -> Drawing:
         canvas.line([(LEFT, top + 74), (LEFT + WIDTH, top + 74)], "line")
         crowded = size > 1 and 0 < across(found[1]) - across(found[0]) < 40
         for o, row in enumerate(weights(n, size, method, coordinates)):
-            at, read = (across(found[o]), top + 74), np.flatnonzero(abs(row) > 1e-6)
+            at, read = (across(found[o]), top + 74), np.flatnonzero(abs(row) > 1e-6).tolist()
             for i in read:
                 ink, weight = "orange" if row[i] > 0 else "blue", 0.6 + 3.4 * abs(row[i])
                 canvas.line([(across(i), top + 28), at], ink, weight, bool(row[i] < 0))
