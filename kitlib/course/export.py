@@ -1,11 +1,13 @@
 """`kitlib export`: write the course as a static site, which needs no server and no network."""
 
 import argparse
+import asyncio
 import copy
 import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
@@ -65,18 +67,9 @@ def executed(name: str, stored: NotebookNode) -> NotebookNode | None:
     notebook = copy.deepcopy(stored)
     if not any(cell.cell_type == "code" for cell in notebook.cells):
         return notebook
-    client = NotebookClient(
-        notebook, kernel_name="python3", timeout=CELL_TIMEOUT, store_widget_state=False
-    )
-    manager = client.create_kernel_manager()
-    manager.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])  # so, always this Python
-    environment = os.environ | {"KITLIB_STATIC": "1", "KITLIB_DEVICE": "cpu"}
-    environment.pop("MPLBACKEND", None)  # the kernel then draws inline
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        if os.name == "posix":  # no port to collide on, or to be overheard
-            manager.transport, manager.ip = "ipc", os.path.join(scratch, ".kernel")
         try:
-            client.execute(cwd=scratch, env=environment)
+            asyncio.run(_run_cells(notebook, scratch))
         except CellExecutionError as error:
             cause = f"{error.ename}: {error.evalue}"
         except (CellTimeoutError, DeadKernelError) as error:
@@ -86,3 +79,28 @@ def executed(name: str, stored: NotebookNode) -> NotebookNode | None:
             return notebook
     print(f"{name} keeps its stored outputs. {cause.strip().splitlines()[0]}", file=sys.stderr)
     return None
+
+
+async def _run_cells(notebook: NotebookNode, scratch: str) -> None:
+    """What NotebookClient.execute does, except that Ctrl-C stops it."""
+    client = NotebookClient(notebook, kernel_name="python3", timeout=CELL_TIMEOUT)
+    manager: Any = client.create_kernel_manager()
+    manager.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])  # so, always this Python
+    if os.name == "posix":  # no port to collide on, or to be overheard
+        manager.transport, manager.ip = "ipc", os.path.join(scratch, ".kernel")
+    environment = os.environ | {"KITLIB_STATIC": "1", "KITLIB_DEVICE": "cpu"}
+    environment.pop("MPLBACKEND", None)  # the kernel then draws inline
+    await client.async_start_new_kernel(cwd=scratch, env=environment)
+    try:
+        await client.async_start_new_kernel_client()
+        for index, cell in enumerate(notebook.cells):
+            await client.async_execute_cell(cell, index)
+    except DeadKernelError:
+        task = asyncio.current_task()
+        if task and task.cancelling():  # nbclient takes Ctrl-C for the kernel's death
+            raise asyncio.CancelledError from None
+        raise
+    finally:
+        await manager.shutdown_kernel(now=True)
+        if client.kc:
+            client.kc.stop_channels()

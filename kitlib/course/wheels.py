@@ -43,8 +43,8 @@ SYSTEMS = {
 INSTRUCTIONS = """\
 Installing kitlib with no network
 
-This folder serves: {targets}.
-Open a terminal in it, and type these lines.
+This folder was last filled for {targets}.
+With that Python installed, open a terminal in the folder and type these lines.
 
 Linux and macOS:
 

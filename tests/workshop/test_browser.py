@@ -1,6 +1,7 @@
 """The exported site and a learner's copy, as they look in Chromium."""
 
-import warnings
+import subprocess
+import sys
 from urllib.parse import unquote, urldefrag
 
 import pytest
@@ -16,9 +17,10 @@ LESSON = "04-padding-arithmetic"
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("my site")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This formula")
-        assert cli.main(["export", str(folder), "--run", "3"]) == 0
+    command = [sys.executable, "-m", "kitlib", "export", folder, "--run", "3"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stderr
+    assert "shown as its source" not in result.stderr
     return folder
 
 

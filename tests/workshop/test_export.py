@@ -1,6 +1,9 @@
 """The static site's pages, made from a small course."""
 
+import os
 import re
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -46,6 +49,26 @@ def test_a_lesson_is_run_or_else_keeps_its_stored_outputs(course, tmp_path, caps
     assert first.title.text == "1. a < b · kitlib"
     assert [a["href"] for a in first.select("footer a")] == ["index.html", "02-second.html"]
     assert not list(tmp_path.rglob("litter"))
+
+
+def test_a_kernel_that_dies_costs_only_its_own_lesson(course, tmp_path, capsys):
+    course.ship(FIRST, stored("import os; os._exit(1)"))
+    assert cli.main(["export", "site", "--run", "1"]) == 0
+    assert f"{FIRST} keeps its stored outputs. Kernel died" in capsys.readouterr().err
+    assert len(list((tmp_path / "site").iterdir())) == 3
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+def test_ctrl_c_stops_it_quietly(course, tmp_path):
+    course.ship(INDEX, stored("import os, time; os.kill(os.getppid(), 2); time.sleep(200)"))
+    program = (
+        "import pathlib, signal; from kitlib import cli; from kitlib.course import lessons;"
+        "signal.signal(2, signal.default_int_handler); lessons.PACKAGE = pathlib.Path('kit');"
+        "raise SystemExit(cli.main(['export', 'site']))"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=150)
+    assert (result.returncode, b"Traceback" in result.stderr) == (130, False), result.stderr
+    assert list((tmp_path / "site").iterdir()) == []
 
 
 def test_only_its_own_pages_are_replaced(course, tmp_path, capsys):

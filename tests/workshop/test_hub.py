@@ -17,7 +17,9 @@ from pathlib import Path
 import pytest
 import requests
 import websocket
+from nbformat.v4 import new_code_cell, new_output
 
+from kitlib.course.lessons import WIDGET_VIEW
 from tests.workshop.installs import ROOT, environment, free_port
 from tests.workshop.needs import need, tool, unshared
 
@@ -147,7 +149,11 @@ def test_each_learner_has_a_copy_of_their_own_that_lasts(hub):
 
     model = a.api("GET", f"contents/{LESSON}").json()
     model["content"]["cells"][0]["source"] = "# Mine"
+    live = new_output("display_data", {WIDGET_VIEW: {"model_id": "1"}, "text/plain": "still"})
+    model["content"]["cells"].append(new_code_cell("widget", outputs=[live]))
     assert a.api("PUT", f"contents/{LESSON}", model).ok
+    saved = (hub.folder / "home/learner-a" / LESSON).read_text()
+    assert WIDGET_VIEW not in saved
     assert "Convolution" in heading(b)
     assert b.get(f"{hub.url}/user/learner-a/lab").status_code in (403, 404)
     code = (
