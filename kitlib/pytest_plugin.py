@@ -7,6 +7,7 @@ that is needed, and gives way to a project's own `--require-gpu` option or `gpu`
 import argparse
 import re
 import sys
+import traceback
 from collections.abc import Generator, Iterator
 from contextlib import nullcontext, suppress
 
@@ -51,6 +52,22 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         return
     if _gpu_markers(item.config) == [_MARKER] and (reason := _why_no_gpu()):
         pytest.skip(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    """Give a failed `assert report` or `assert report.passed` the report's full text."""
+    try:
+        return (yield)
+    except AssertionError as error:
+        if (module := sys.modules.get("kitlib.validate.report")) is not None:
+            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+            # pytest's rewritten assert keeps each of its operands in a local.
+            found = {id(x): x for x in frame.f_locals.values() if type(x) is module.Report}
+            for report in found.values():
+                if not report.passed and str(report) not in str(error):
+                    error.add_note(f"\n{report}")
+        raise
 
 
 def _gpu_markers(config: pytest.Config) -> list[str]:

@@ -73,6 +73,17 @@ def test_the_fixtures_run_each_way_and_gpu_tests_are_skipped_with_the_reason(run
     assert "no GPU: " in output
 
 
+def test_a_failed_report_fails_a_test_with_its_full_text(run_pytest):
+    asserts = ["check()", "check().passed", "(r := check()).passed, r", "check().causes == []"]
+    source = "import kitlib as kl, numpy as np\ndef check(): return kl.check(np.fmod, 'mod')\n"
+    source += "".join(f"def test_{i}(): assert {text}\n" for i, text in enumerate(asserts))
+    code, output = run_pytest(source, "-rN")
+    assert (code, "4 failed" in output) == (1, True)
+    for failure in output.split("_ test_")[1:]:
+        assert "Add the divisor" in failure
+        assert "kl.assert_all_close(got" in failure
+
+
 def test_require_gpu_fails_without_one(run_pytest):
     code, output = run_pytest(MARKED, "--require-gpu", "test_theirs.py")
     assert code == 1

@@ -29,10 +29,11 @@ def _aligned_copy(x: Array) -> Array:
 
 
 def _strided(x: Array, how: int) -> Array:
-    """The same values with their axes reversed in memory, or with a gap after each."""
+    """The same values with their axes reversed in memory and, half of the time, gaps between."""
     if x.ndim > 1 and how % 2:
         return x.T.copy().T
-    return array_module(x).stack([x, array_module(x).zeros_like(x)], -1)[..., 0] if x.ndim else x
+    xp = array_module(x)
+    return xp.stack([x.T, xp.zeros_like(x.T)], -1).copy()[..., 0].T if x.ndim else x
 
 
 def _same_bits(a: Array, b: Array) -> bool:

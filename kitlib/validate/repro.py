@@ -110,7 +110,7 @@ def for_candidate(candidate: Candidate, trial: Trial, fault: str) -> str:
     if fault == "assumes-contiguous":
         for name in (name for name in plain if arguments[name].ndim):
             reversed_axes = arguments[name].ndim > 1 and trial.case.stride_style % 2
-            gaps = f"{name}[..., None].repeat(2, -1)[..., 0]"
+            gaps = f"{name}.T[..., None].repeat(2, -1)[..., 0].T"
             lines.append(f"{name} = {f'{name}.T.copy().T' if reversed_axes else gaps}")
     if candidate.convert:
         lines.append("# convert is the function that the check was given")

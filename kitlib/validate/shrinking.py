@@ -89,6 +89,8 @@ class Shrinker:
         axes = [
             (name, i, n) for name, shape in shapes.items() for i, n in enumerate(shape) if n > 1
         ]
+        if self._subject.op.inputs.sparse:  # a position needs both its row and its column
+            axes.remove(("indices", 1, 2))
         groups: dict[tuple[frozenset[tuple[str, int]], int], None] = {}
         for name, axis, n in axes:
             alike = [(k, i) for k, i, m in axes if m == n]

@@ -1,0 +1,181 @@
+"""`kitlib check` and `kitlib diagnose`."""
+
+import io
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+import kitlib as kl
+from kitlib.cli import main
+from kitlib.validate import recorded
+
+SOURCE = """
+import os, numpy as np
+from neighbour import ZERO
+
+def right(x):
+    print("noise")
+    return np.maximum(x, ZERO)
+
+def wrong(x):
+    return np.where(x > 0, x, ZERO)
+
+def backward(upstream, x):
+    return upstream * (x >= 0)
+
+def hangs(x):
+    while x.ndim == 3:
+        pass
+    return np.maximum(x, ZERO)
+
+def dies(x):
+    if x.ndim == 3:
+        os._exit(0)
+    return np.maximum(x, ZERO)
+
+def crashes(x):
+    os.abort()
+
+def total(x):
+    return x.sum((0, -1)[:x.ndim], dtype="float64").astype(x.dtype)
+"""
+X = np.random.default_rng(0).standard_normal((1, 6, 8, 2)).astype("float32")
+W = np.random.default_rng(1).standard_normal((3, 3, 2, 4)).astype("float32")
+
+
+@pytest.fixture
+def kitlib(tmp_path, monkeypatch, capfd):
+    """Run a command with --json in a folder with the files above: (exit status, its JSON)."""
+    (folder := tmp_path / "my ops").mkdir()
+    (folder / "mine.py").write_text(SOURCE)
+    (folder / "neighbour.py").write_text("ZERO = 0")
+    (folder / "broken.py").write_text("def f(:")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main([*arguments, "--json"])
+        return status, json.loads(capfd.readouterr().out)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "causes"),
+    [
+        (["right", "--dtype", "float16", "--dtype", "int8"], 0, []),
+        (["wrong"], 1, ["nan-dropped"]),
+        (["backward", "--gradient"], 1, ["slope-at-zero"]),
+    ],
+)
+def test_check_passes_or_names_the_cause(kitlib, arguments, status, causes):
+    code, report = kitlib("check", f"my ops/mine.py:{arguments[0]}", *arguments[1:], "--op", "relu")
+    assert (code, report["passed"], report["causes"]) == (status, status == 0, causes)
+
+
+def test_only_narrows_an_attribute(kitlib):
+    only = "--only", "axis=0,-1"
+    assert kitlib("check", "my ops/mine.py:total", "--op", "reduce_sum", *only)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [("hangs", "hung"), ("dies", "ended the interpreter"), ("crashes", "the interpreter")],
+)
+def test_check_survives_a_hang_or_a_crash_and_names_the_case(kitlib, name, phrase):
+    timeout = "3" if name == "hangs" else "60"
+    code, report = kitlib("check", f"my ops/mine.py:{name}", "--op", "relu", "--timeout", timeout)
+    shape = tuple(report["smallest"]["x"]["shape"])
+    assert (code, len(shape) == 3 or name == "crashes") == (1, True)
+    assert phrase in report["summary"]
+    assert f"x float32 {shape}" in report["text"]
+
+
+@pytest.mark.parametrize(
+    ("target", "op", "phrase"),
+    [
+        ("my ops/mine.py", "relu", "PATH.py:FUNCTION"),
+        ("my ops/mine.py:rihgt", "relu", "it has right, wrong"),
+        ("my ops/broken.py:f", "relu", "SyntaxError"),
+        ("my ops/mine.py:right", "rellu", "did you mean 'relu'"),
+        ("my ops/mine.py:right", "add", "no parameter for 'y'"),
+    ],
+)
+def test_misuse_of_check_exits_2(kitlib, target, op, phrase):
+    code, report = kitlib("check", target, "--op", op)
+    assert code == 2
+    assert phrase in report["error"]
+
+
+def test_diagnose_passes_or_names_the_cause(kitlib, capfd):
+    call = {"x": X, "filters": W, "strides": 2, "padding": b"SAME"}
+    np.savez("right.npz", **call, output=kl.conv2d(X, W, 2, "SAME"))
+    np.savez_compressed("wrong.npz", **call, output=kl.conv2d(X, W, 2, 1))
+    assert kitlib("diagnose", "right.npz", "--op", "conv2d")[0] == 0
+    code, report = kitlib("diagnose", "wrong.npz", "--op", "conv2d")
+    assert (code, report["causes"]) == (1, ["same-symmetric"])
+    assert report["alternatives"] == ["same-extra-first"]
+    assert main(["diagnose", "wrong.npz", "--op", "conv2d"]) == 1
+    assert capfd.readouterr().out.startswith("FAILED")
+
+
+def test_diagnose_reads_several_outputs_lists_sparse_tensors_and_bfloat16(kitlib):
+    x = kl.cast(X, "bfloat16")
+    values, indices = kl.max_pool_with_argmax(x, 2, 2)
+    calls = {
+        "max_pool_with_argmax": {"x": x, "ksize": 2, "strides": [2, 2]}
+        | {"output": values, "output_1": indices},
+        "concat": {f"values_{i}": [float(i)] for i in range(11)} | {"output": np.arange(11.0)},
+        "sparse_dense_matmul": {"a_indices": [[1, 0]], "a_values": [2.0], "a_dense_shape": [2, 1]}
+        | {"b": [[3.0]], "output": [[0.0], [6.0]]},
+    }
+    for op, call in calls.items():
+        np.savez("call.npz", **call)
+        assert kitlib("diagnose", "call.npz", "--op", op)[0] == 0
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("unpickled", "w")
+
+
+def test_a_file_is_never_unpickled(kitlib, tmp_path):
+    np.savez("call.npz", x=np.array([Trap()]), output=X)
+    code, report = kitlib("diagnose", "call.npz", "--op", "relu")
+    assert (code, "never unpickled" in report["error"]) == (2, True)
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_too_large_a_file_is_refused_before_it_is_loaded(kitlib, monkeypatch):
+    header = io.BytesIO()
+    promise = {"descr": "<f8", "fortran_order": False, "shape": (2**40,)}
+    np.lib.format.write_array_header_1_0(header, promise)
+    with zipfile.ZipFile("promise.npz", "w") as archive:
+        archive.writestr("x.npy", header.getvalue())
+    np.savez_compressed("packed.npz", x=np.zeros(2**18), output=np.zeros(2**18))
+    monkeypatch.setattr(recorded, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(np, "load", None)
+    for name in ("promise.npz", "packed.npz"):
+        code, report = kitlib("diagnose", name, "--op", "relu")
+        assert (code, "the limit is 1 MiB" in report["error"]) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [
+        ("missing.npz", "cannot read missing.npz"),
+        ("my ops", "cannot read"),
+        ("my ops/mine.py", "not a readable .npz"),
+        ("cut.npz", "not a readable .npz"),
+        ("no output.npz", "needs the result as `output`, but holds x"),
+        ("no filters.npz", "'filters'"),
+    ],
+)
+def test_a_bad_file_exits_2(kitlib, tmp_path, name, phrase):
+    np.savez("no output.npz", x=X)
+    np.savez("no filters.npz", x=X, output=X)
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "no filters.npz").read_bytes()[:300])
+    code, report = kitlib("diagnose", name, "--op", "conv2d")
+    assert code == 2
+    assert phrase in report["error"]
