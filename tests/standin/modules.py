@@ -130,6 +130,7 @@ def _no_driver():
 
 
 cupy = ModuleType("cupy")
+cupy.__version__ = "stand-in"
 cupy.ndarray = ndarray
 cupy.asarray = _asarray
 cupy.RawKernel = RawKernel
@@ -141,7 +142,8 @@ cupy.add.at = _add_at
 cupy.lib = SimpleNamespace(
     stride_tricks=SimpleNamespace(as_strided=_function("as_strided", "", np.lib.stride_tricks))
 )
-cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+_pool = SimpleNamespace(free_bytes=lambda: 0, total_bytes=lambda: 0, free_all_blocks=lambda: None)
+cupy.get_default_memory_pool = lambda: _pool
 cupy.cuda = SimpleNamespace(
     Device=Device,
     Stream=_Stream,

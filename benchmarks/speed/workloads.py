@@ -1,0 +1,227 @@
+"""The rows of the benchmark. Each is one call, in kitlib's terms, that the peers translate."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import kitlib as kl
+from benchmarks.speed import resnet
+from kitlib.shapes.layouts import from_nhwc
+
+# name: image size, in channels, out channels, kernel, stride, dilation, groups
+LAYERS = {
+    "7x7/2 224 3→64": (224, 3, 64, (7, 7), 2, 1, 1),
+    "3x3 56 64→64": (56, 64, 64, (3, 3), 1, 1, 1),
+    "3x3 28 128→128": (28, 128, 128, (3, 3), 1, 1, 1),
+    "3x3 14 256→256": (14, 256, 256, (3, 3), 1, 1, 1),
+    "3x3 7 512→512": (7, 512, 512, (3, 3), 1, 1, 1),
+    "3x3/2 56 64→128": (56, 64, 128, (3, 3), 2, 1, 1),
+    "1x1 56 256→64": (56, 256, 64, (1, 1), 1, 1, 1),
+    "1x1 14 256→1024": (14, 256, 1024, (1, 1), 1, 1, 1),
+    "5x5 35 48→64": (35, 48, 64, (5, 5), 1, 1, 1),
+    "1x7 17 128→128": (17, 128, 128, (1, 7), 1, 1, 1),
+    "3x3 dilated 28 128→128": (28, 128, 128, (3, 3), 1, 2, 1),
+    "3x3 depthwise 56 128": (56, 128, 128, (3, 3), 1, 1, 128),
+}
+SOME_LAYERS = ("3x3 28 128→128", "3x3/2 56 64→128", "1x1 56 256→64")
+TRANSPOSED = {
+    "4x4/2 28 128→64": (56, 64, 128, (4, 4), 2, 1, 1),
+    "4x4/2 8 512→256": (16, 256, 512, (4, 4), 2, 1, 1),
+    "2x2/2 28 256→128": (56, 128, 256, (2, 2), 2, 1, 1),
+}
+
+
+class Row(NamedTuple):
+    name: str
+    group: str  # the line of the summary that it counts towards
+    op: str = ""
+    make: Callable | None = None  # gives (arrays and required arguments, attributes, flops)
+
+
+class Arrays:
+    """Seeded inputs. `shrink` divides the batch and each size, for the smallest runs."""
+
+    def __init__(self, shrink, dtype="float32", layout="NHWC"):
+        self.rng = np.random.default_rng(0)
+        self.shrink, self.dtype, self.layout = shrink, dtype, layout
+
+    def size(self, n):
+        return max(n // self.shrink, min(n, 8))
+
+    def normal(self, *shape):
+        return self.rng.standard_normal(shape, "float32").astype(self.dtype)
+
+    def matrix(self, rows, columns):
+        return self.normal(self.size(rows), self.size(columns))
+
+    def images(self, size, channels, batch=8):
+        shape = max(batch // self.shrink, 1), self.size(size), self.size(size), self.size(channels)
+        return self.normal(*from_nhwc(shape, self.layout))
+
+
+def convolution(op, layer, batch=8, **attributes):
+    size, ins, outs, kernel, stride, dilation, groups = layer
+
+    def make(a):
+        x = a.images(size, ins, batch)
+        w = a.normal(*kernel, a.size(ins) if groups == 1 else 1, a.size(outs))
+        w /= math.sqrt(w[..., 0].size)
+        geometry = {
+            "strides": stride,
+            "padding": tuple(dilation * (k - 1) // 2 for k in kernel),
+            "dilations": dilation,
+            "groups": 1 if groups == 1 else a.size(groups),
+            "data_format": a.layout,
+        }
+        dy = a.normal(*kl.conv2d(x, w, **geometry).shape)
+        arguments = {
+            "conv2d": (x, w),
+            "conv2d_backprop_input": (x.shape, w, dy),
+            "conv2d_backprop_filter": (x, w.shape, dy),
+            "conv2d_transpose": (dy, w),
+        }[op]
+        return arguments, geometry | attributes, 2 * dy.size * w[..., 0].size
+
+    return make
+
+
+def _images(size, channels, *arguments, **attributes):
+    return lambda a: (
+        (a.images(size, channels), *arguments),
+        {"data_format": a.layout, **attributes},
+        0,
+    )
+
+
+def _resize(size, channels, to, **attributes):
+    return lambda a: _images(size, channels, (a.size(to),) * 2, **attributes)(a)
+
+
+def _unpool(a):
+    x = a.images(112, 64)
+    return (*kl.max_pool_with_argmax(x, 2, 2), x.shape), {}, 0
+
+
+def _batch_norm(training):
+    def make(a):
+        x, (scale, offset, mean, spread) = a.images(56, 64), a.normal(4, a.size(64))
+        statistics = () if training else (mean, 1 + spread**2)
+        return (x, scale, offset, *statistics), {"data_format": a.layout}, 0
+
+    return make
+
+
+def _gdn(a):
+    x, channels = a.images(32, 128), a.size(128)
+    return (
+        (x, 1 + abs(a.normal(channels)), abs(a.normal(channels, channels))),
+        {},
+        2 * x.size * channels,
+    )
+
+
+def _scatter(repeats):
+    def make(a):
+        params, updates = a.matrix(50_000, 128), a.matrix(20_000, 128)
+        return (params, a.rng.choice(len(params), len(updates), replace=repeats), updates), {}, 0
+
+    return make
+
+
+def _sparse(a):
+    b = a.matrix(4096, 256)
+    cells = np.sort(a.rng.choice(len(b) ** 2, len(b) ** 2 // 100 + 1, replace=False))
+    indices = np.stack(np.divmod(cells, len(b)), axis=1)
+    sparse = kl.SparseTensor(indices, a.normal(len(cells)), (len(b), len(b)))
+    return (sparse, b), {}, 2 * len(cells) * b.shape[1]
+
+
+def _cross_entropy(a):
+    logits = a.matrix(4096, 1000)
+    return (logits, a.rng.integers(0, logits.shape[1], len(logits))), {}, 0
+
+
+# (op, what, group, make). Those that make a layout's images are also run as NCHW.
+BOTH_LAYOUTS = [
+    ("max_pool2d", "3x3/2 112 64", "pooling", _images(112, 64, 3, 2)),
+    ("avg_pool2d", "3x3 35 192", "pooling", _images(35, 192, 3, 1, "SAME")),
+    ("resize", "bilinear 56→112 64", "resize", _resize(56, 64, 112)),
+    ("batch_norm", "training 56 64", "batch norm", _batch_norm(True)),
+    ("batch_norm", "inference 56 64", "batch norm", _batch_norm(False)),
+]
+OTHERS = [
+    ("max_pool_with_argmax", "2x2/2 112 64", "pooling", _images(112, 64, 2, 2)),
+    ("max_unpool2d", "2x2/2 112 64", "pooling", _unpool),
+    ("resize", "nearest 56→112 64", "resize", _resize(56, 64, 112, method="nearest")),
+    ("resize", "bicubic 224→448 3", "resize", _resize(224, 3, 448, method="bicubic")),
+    ("resize", "antialiased 512→224 3", "resize", _resize(512, 3, 224, antialias=True)),
+    ("scatter_add", "20k rows into 50k×128", "scatter", _scatter(True)),
+    ("scatter_update", "20k rows into 50k×128", "scatter", _scatter(False)),
+    ("sparse_dense_matmul", "1% of 4096² by 256", "sparse product", _sparse),
+    ("sparse_softmax_cross_entropy", "4096×1000", "cross entropy", _cross_entropy),
+    ("softmax", "4096×1000", "other ops", lambda a: ((a.matrix(4096, 1000),), {}, 0)),
+    ("gdn", "32 128", "other ops", _gdn),
+    ("space_to_depth", "112 64", "other ops", _images(112, 64, 2)),
+    ("depth_to_space", "56 256", "other ops", _images(56, 256, 2)),
+    ("nhwc_to_nchw", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
+    ("add", "56 64", "other ops", lambda a: ((a.images(56, 64), a.images(56, 64)), {}, 0)),
+    ("relu", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
+    ("tanh", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
+    ("reduce_sum", "4096×1000", "other ops", lambda a: ((a.matrix(4096, 1000), 0), {}, 0)),
+]
+NOT_IN_ONNX = ("sparse_dense_matmul", "gdn")
+ONNX_SHRINK = 4  # several of its ops are Python loops
+
+
+def everything(gpu, tiny):
+    def row(op, what, group, make, dtype="float32", layout="NHWC", shrink=1):
+        notes = [note for note in (layout, dtype) if note not in ("NHWC", "float32")]
+        shrink = 32 if tiny else shrink
+        name = " ".join([op, what, *notes])
+        return Row(name, group, op, lambda: make(Arrays(shrink, dtype, layout)))
+
+    def convolutions(op, group, names, layers=LAYERS, **options):
+        return [row(op, name, group, convolution(op, layers[name]), **options) for name in names]
+
+    yield from convolutions("conv2d", "conv2d", LAYERS)
+    yield from convolutions("conv2d", "conv2d, NCHW", LAYERS, layout="NCHW")
+    yield from convolutions("conv2d", "conv2d, float16", SOME_LAYERS, dtype="float16")
+    for op in ("conv2d_backprop_input", "conv2d_backprop_filter"):
+        yield from convolutions(op, op, LAYERS)
+        yield from convolutions(op, op, SOME_LAYERS, layout="NCHW")
+    for layout in ("NHWC", "NCHW"):
+        op = "conv2d_transpose"
+        yield from convolutions(op, op, TRANSPOSED, TRANSPOSED, layout=layout)
+    for name in ("3x3 28 128→128", "3x3 14 256→256", "3x3 7 512→512"):
+        make = convolution("conv2d", LAYERS[name], algorithm="winograd")
+        yield row("conv2d", f"winograd {name}", "Winograd", make)
+    yield from (row(*other) for other in BOTH_LAYOUTS + OTHERS)
+    yield from (row(*other, layout="NCHW") for other in BOTH_LAYOUTS)
+    yield row("resnet18", "forward, batch 8", "ResNet-18", resnet.inputs)
+    yield row(
+        "conv2d",
+        "3x3 56 64→64 batch 128",
+        "large batch",
+        convolution("conv2d", LAYERS["3x3 56 64→64"], 128),
+    )
+    if gpu:
+        return
+    call = convolution("conv2d", (5, 1, 1, (3, 3), 1, 1, 1), batch=1, padding="SAME")
+    yield row("conv2d", "call on a 5x5 image", "5×5 call", call)
+    layers = [("conv2d", name, LAYERS[name]) for name in SOME_LAYERS]
+    layers += [("conv2d_transpose", *next(iter(TRANSPOSED.items())))]
+    calls = [(op, name, None, convolution(op, layer)) for op, name, layer in layers]
+    for op, what, _, make in calls + BOTH_LAYOUTS + OTHERS:
+        if op not in NOT_IN_ONNX:
+            shrink = 1 if op == "conv2d" else ONNX_SHRINK
+            what += " beside onnx" + ("" if shrink == 1 else f", sizes ÷{shrink}")
+            yield row(op, what, "onnx.reference", make, shrink=shrink)
+    yield Row("import kitlib", "import")
+
+
+def chosen(patterns, gpu, tiny):
+    rows = everything(gpu, tiny)
+    return [row for row in rows if any(re.search(p, row.name) for p in patterns or [""])]
