@@ -14,7 +14,7 @@ from kitlib.graph.op import each, like
 from kitlib.validate.draws import Chooser, Draw
 from kitlib.validate.subjects import Subject
 
-USUAL = {"random": 16, "integers": 8, "strided": 4, "empty": 2}
+USUAL = {"random": 16, "integers": 8, "strided": 6, "empty": 2}
 PER_THEME = 6
 TRIES = 40  # to find a case that the op, `where` and the candidate all take
 
@@ -44,7 +44,8 @@ def make_case(subject: Subject, draw: Draw, only: Only) -> Case:
         upstream = [draw.array(spec.shape, spec.dtype, theme) for spec in each(specs)]
         arguments["upstream"] = like(specs, upstream)
     subject.outputs(arguments)
-    return Case(arguments, draw.theme, draw, draw.seed)
+    style = draw.pick("memory order", [0, 1, 1]) if draw.theme == "strided" else 0
+    return Case(arguments, draw.theme, draw, style)
 
 
 def remake(subject: Subject, draw: Draw, only: Only, changes: Mapping[str, Any], seed: int) -> Case:
@@ -55,9 +56,9 @@ def remake(subject: Subject, draw: Draw, only: Only, changes: Mapping[str, Any],
         if name in only:
             return choices[name] if choices.get(name, ...) in only[name] else only[name][0]
         value = choices.get(name, options[0])
-        return (
-            max(value, options[0]) if kind != "pick" else value if value in options else options[0]
-        )
+        if kind != "pick":
+            return max(value, options[0])
+        return value if value in options else options[0]
 
     return make_case(subject, Draw(draw.dtype, draw.theme, seed, choose), only)
 
@@ -128,7 +129,11 @@ class Sampler:
             if kind != "pick" and rounder and self._random.random() < 0.5:
                 sizes = [8, 8, 16, 16, 32] if kind == "size" else [1, 3, 3, 3, 5, 7]
                 return max(self._random.choice(sizes), options[0])
-            return self._deal(theme, name, options[:3] if stretched and kind != "pick" else options)
+            if kind != "pick" and stretched:  # keep the other axes short
+                options = options[:3]
+            if theme == "strided" and (kind == "size" or name == "rank"):  # 1 hides a wrong order
+                options = [n for n in options if n > 1]
+            return self._deal(theme, name, options)
 
         return choose
 

@@ -24,8 +24,11 @@ def diagnose_trials(
     if any(trial.wrong for trial in trials):
         found = _mismatches(subject, trials, rerun)
     observed = [kind for kind in OBSERVED if any(kind in trial.faults for trial in trials)]
-    causes = list(dict.fromkeys(found.causes + observed))
-    others = [name for name in dict.fromkeys(found.alternatives) if name not in causes]
+    doubtful = []
+    if "duplicates-overwritten" in found.causes and "assumes-contiguous" in observed:
+        doubtful = ["assumes-contiguous"]  # NumPy assigns in memory order, so another one may win
+    causes = [name for name in dict.fromkeys(found.causes + observed) if name not in doubtful]
+    others = [name for name in dict.fromkeys(found.alternatives + doubtful) if name not in causes]
     return Diagnosis(causes, others, found.covers)
 
 
@@ -33,16 +36,16 @@ def _mismatches(
     subject: Subject, trials: Sequence[Trial], rerun: Callable[[Case], Trial | None] | None
 ) -> Diagnosis:
     strict = Evidence(subject, trials)
-    if explanations := strict.explanations(most=1):
+    if explanations := strict.explanations(1):
         return _named(strict, explanations)
     unproven: list[str] = []
     roundings = [r for r in ROUNDINGS if could_matter(r, subject, strict.trials)]
-    for most in (0, 1):  # a mistake of rounding alone, then any two mistakes
-        if most and (explanations := strict.explanations(most=2)):
+    for count in (0, 1):  # a mistake of rounding alone, then any two mistakes
+        if count and (explanations := strict.explanations(2)):
             return _named(strict, explanations, unproven)
         for rounding in roundings:
             lenient = Evidence(subject, trials, rounding.allowance)
-            if not (explanations := lenient.explanations(most)):
+            if not (explanations := lenient.explanations(count)):
                 continue
             if rerun is None and rounding.needs_control:
                 unproven += [*explanations[0], rounding.mistake]

@@ -30,6 +30,7 @@ THEMES = {
     "bad index": "bad indices",
     "yours": "your own cases",
 }
+SPECIALS = {"nan": [np.nan], "-inf": [-np.inf], "mixed": [np.nan, np.inf, -np.inf, 0]}
 MOST_VALUES = 200_000
 
 Chooser: TypeAlias = Callable[[str, Sequence[Any], str], Any]  # (name, options, kind) -> one
@@ -79,9 +80,8 @@ class Draw:
             return np.asarray(self._integers(shape, dtype, theme))
         if dtype.kind != "c":
             return np.asarray(self._reals(shape, theme)).astype(dtype)
-        theme = (
-            "random" if theme == "special" else theme
-        )  # libraries disagree on complex infinities
+        if theme == "special":  # libraries disagree on complex infinities
+            theme = "random"
         return np.asarray(self._reals(shape, theme) + 1j * self._reals(shape, theme), dtype)
 
     def positive(self, shape: Sequence[int], dtype: Any = None) -> Array:
@@ -109,8 +109,6 @@ class Draw:
             return self.rng.integers(-most, most + 1, shape) * float(step)
         values = self.rng.standard_normal(shape)
         if theme == "special":
-            pool = [[np.nan], [-np.inf], [np.nan, np.inf, -np.inf, 0]][
-                self.pick("special", range(3))
-            ]
+            pool = SPECIALS[self.pick("special", list(SPECIALS))]
             return np.where(self.rng.random(shape) < 0.4, self.rng.choice(pool, shape), values)
         return -0.5 - abs(values) if theme == "negative" else values

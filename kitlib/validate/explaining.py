@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.op import each
 from kitlib.validate.comparing import Expected, bound_for, differs, finite, roundoff
 from kitlib.validate.families import any_op
-from kitlib.validate.subjects import Knobs, Subject, in_double
+from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
 from kitlib.validate.trials import MISMATCHES, Trial
 
 Explanation: TypeAlias = dict[str, Knobs]  # mistakes, each with the form that it takes
@@ -31,32 +33,49 @@ def combined(explanation: Explanation, without: str = "") -> Knobs:
 
 
 def _largest(x: Array) -> float:
-    return float(np.max(finite(abs(x)), initial=0))
+    return float(np.max(finite(abs(in_double(x))), initial=0))
+
+
+def _variant_bound(got: Array, expected: Expected, variant: Array, scale: float) -> Array:
+    """A variant's terms are not the op's, so each of its cells gets the op's widest spread.
+
+    The spread grows with the result. Where the op's is all zeros, `scale` stands for its terms.
+    """
+    own = roundoff(expected.value.dtype)
+    u = max(own, roundoff(got.dtype)) if is_inexact(got) else own
+    if not expected.terms and u == own:
+        return 0
+    largest = _largest(variant)
+    if usual := _largest(expected.exact):
+        spread = 2 * expected.spread * max(largest / usual, 1)
+    else:
+        spread = max(2 * expected.spread, 32 * own * max(largest, scale))
+    return 2 * u * finite(abs(in_double(variant))) + spread * u / own
 
 
 class Evidence:
     """The trials on which a candidate returned arrays.
 
-    Only outputs that are wrong somewhere count: a mistake may be in one gradient and not the other.
+    A mistake may be in one gradient and not the other, or in the code for one method or dtype and
+    not the next. So only the outputs and the branches that are wrong somewhere need explaining.
     """
 
     def __init__(
         self, subject: Subject, trials: Sequence[Trial], allowance: Allowance | None = None
     ) -> None:
         self.subject, self.allowance = subject, allowance
-        self.trials = sorted((t for t in trials if t.pairs()), key=lambda t: (not t.wrong, t.size))
         self._outputs = {i for trial in trials for i in trial.wrong}
+        faulty = {subject.branch(trial.case.arguments) for trial in trials if trial.wrong}
+        usable = sorted((t for t in trials if t.pairs()), key=lambda t: (not t.wrong, t.size))
+        self.trials = [t for t in usable if subject.branch(t.case.arguments) in faulty]
+        self._spared = [t for t in usable if t not in self.trials]
 
     def _bound(self, trial: Trial, got: Array, expected: Expected, variant: Array) -> Array:
-        """A variant's terms are not the op's, so each of its cells gets the op's widest spread."""
         if variant is expected.exact:
             bound = bound_for(got, expected)
         elif is_inexact(variant) and is_inexact(expected.value):
-            own = roundoff(expected.value.dtype)
-            u = max(own, roundoff(got.dtype)) if is_inexact(got) else own
-            growth = max(_largest(variant) / (_largest(in_double(expected.exact)) or np.inf), 1)
-            bound = 2 * u * finite(abs(in_double(variant))) + 2 * expected.spread * growth * u / own
-            bound = bound if expected.terms or u > own else 0
+            upstream = each(trial.case.arguments.get("upstream", []))
+            bound = _variant_bound(got, expected, variant, max(map(_largest, upstream), default=0))
         else:
             return 0
         extra = self.allowance(self.subject, trial, expected) if self.allowance else 0
@@ -105,33 +124,60 @@ class Evidence:
                     return True
         return False
 
+    def _contradicts(self, trial: Trial, knobs: Knobs) -> bool:
+        verdict = self.reproduces(trial, knobs)
+        if verdict is not None:
+            return not verdict
+        # With no definite result the candidate may give anything but the op's, unless an empty
+        # axis, or one that broadcasts, lets it be right by luck.
+        arrays = self.subject.arrays(trial.case.arguments).values()
+        return not trial.wrong and all(n > 1 for x in arrays for n in x.shape)
+
     def _explains(self, explanation: Explanation) -> bool:
         knobs = combined(explanation)
         for trial in self.trials:
-            verdict = self.reproduces(trial, knobs)
-            # Where a mistake has no definite result, the candidate may give anything but the op's.
-            is_right = not trial.wrong and all(got.size for got, _ in trial.pairs())
-            if verdict is False or (verdict is None and is_right):
+            if self._contradicts(trial, knobs):
                 if trial.wrong:  # try it first on the next explanation too
                     self.trials = [trial, *(t for t in self.trials if t is not trial)]
                 return False
         return all(self._is_needed(mistake, explanation) for mistake in explanation)
 
-    def explanations(self, most: int = 2) -> list[Explanation]:
-        """All the explanations with the fewest mistakes. One may be empty, given an allowance."""
+    def _forms_that_show(self, trial: Trial, forms: Sequence[Knobs]) -> list[Knobs]:
+        """One form for each result, other than the op's, that a mistake can give on a case."""
+        distinct: dict[tuple, Knobs] = {}
+        for knobs in [{}, *forms]:
+            with suppress(ValueError, IndexError, ZeroDivisionError):
+                outputs = any_op.imitate(self.subject, trial.case.arguments, knobs)
+                key = tuple((y.shape, y.tobytes()) for y in outputs if y is not None)
+                distinct.setdefault(key, knobs)
+        return [knobs for knobs in distinct.values() if knobs]
+
+    def _variants(self, count: int) -> Variants:
+        """A recorded call may be large, and pairs are many, so leave out what cannot show in it."""
         variants = any_op.variants(self.subject)
-        for count in range(most + 1):
-            found = []
-            for names in itertools.combinations(variants, count):
-                for forms in itertools.product(*(variants[name] for name in names)):
-                    explanation = dict(zip(names, forms, strict=True))
-                    clash = len(combined(explanation)) < sum(map(len, forms))
-                    if not clash and self._explains(explanation):
-                        found.append(explanation)
-                        break
-            if found:
-                return found
-        return []
+        if count < 2 or len(self.trials) != 1:
+            return variants
+        return {name: self._forms_that_show(self.trials[0], variants[name]) for name in variants}
+
+    def explanations(self, count: int) -> list[Explanation]:
+        """The explanations with `count` mistakes. One of none needs an allowance.
+
+        Those that hold in every branch, if there are any, beat those that hold in some.
+        """
+        variants = self._variants(count)
+        everywhere, somewhere = [], []
+        for names in itertools.combinations(variants, count):
+            for forms in itertools.product(*(variants[name] for name in names)):
+                explanation = dict(zip(names, forms, strict=True))
+                knobs = combined(explanation)
+                clash = len(knobs) < sum(map(len, forms))
+                if clash or not self._explains(explanation):
+                    continue
+                if not any(self._contradicts(trial, knobs) for trial in self._spared):
+                    everywhere.append(explanation)
+                    break
+                somewhere.append(explanation)
+        return everywhere or somewhere
 
 
 def forgive_harmless(subject: Subject, trial: Trial) -> None:

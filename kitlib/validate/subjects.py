@@ -1,6 +1,6 @@
 """What a check is about: an op or its backward rule, and what its family knows of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -47,6 +47,7 @@ class Family:
     variants  the knobs of the model that make each mistake, the commonest mistake first
     harmless  knobs that change the result, but are no mistake
     products  whether each output is a plain sum of products, and so exact on small integers
+    branch    tells apart the calls that usually get code of their own
     """
 
     ops: Sequence[str]
@@ -57,6 +58,7 @@ class Family:
     variants: Callable[["Subject"], Variants] = field(default=lambda subject: {})
     harmless: Sequence[Knobs] = ()
     products: bool = False
+    branch: Callable[[Arguments], Hashable] = field(default=lambda arguments: None)
 
 
 _OUTPUTS = {
@@ -119,6 +121,11 @@ class Subject:
     def attributes(self, arguments: Arguments) -> Arguments:
         inputs = ["upstream", *self.op.inputs.names]
         return {name: value for name, value in arguments.items() if name not in inputs}
+
+    def branch(self, arguments: Arguments) -> Hashable:
+        """Calls in different branches may run different code, with different mistakes."""
+        dtypes = frozenset(x.dtype for x in self.arrays(arguments).values())
+        return dtypes, arguments.get("data_format"), self.family.branch(arguments)
 
     def upstream_specs(self, arguments: Arguments) -> Spec | list[Spec]:
         """Of an op's several outputs only the first has a gradient, unless they are a list."""

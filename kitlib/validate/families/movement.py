@@ -80,6 +80,8 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
     found, x = subject.run(a), next(iter(subject.arrays(a).values()))
     if knobs.get("order") == "unmoved":
         return [np.reshape(x, found[0].shape)]
+    if knobs.get("order") == "unmoved within NHWC":
+        return [in_layout(channels_last(x, a).reshape(channels_last(found[0], a).shape), a)]
     if knobs.get("order") == "channels first":
         to_depth = (subject.name == "space_to_depth") != subject.gradient
         return [in_layout(_shuffle(channels_last(x, a), a["block_size"], to_depth), a)]
@@ -87,10 +89,13 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
 
 
 def variants(subject: Subject) -> Variants:
-    return {
-        "depth-order-crd": [{"order": "channels first"}] * (subject.name in BLOCKS),
-        "layout-reshaped": [{"order": "unmoved"}] * (subject.name in BLOCKS + TRANSPOSES),
-    }
+    unmoved = {"order": "unmoved"}
+    if subject.name in BLOCKS:
+        return {
+            "depth-order-crd": [{"order": "channels first"}],
+            "layout-reshaped": [unmoved, {"order": "unmoved within NHWC"}],
+        }
+    return {"layout-reshaped": [unmoved]} if subject.name in TRANSPOSES else {}
 
 
 OTHERS = ["transpose", "reshape", "select", "cast", "stack", "unstack", "split", "concat"]

@@ -205,18 +205,21 @@ def gdn_model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
     return [*found[:2], found[2].T] if written else found
 
 
+def gdn_variants(subject: Subject) -> Variants:
+    """A backward pass can transpose the gamma that it reads, the one that it writes, or both."""
+    forms = [(True, False), (True, True), (False, True)] if subject.gradient else [(True, False)]
+    return {"gamma-transposed": [{"transpose": how} for how in forms]}
+
+
 BATCH_NORM = Family(
-    ["batch_norm", "moving_statistics"], draw, terms, ["large", "faint", "alike"], model, variants
+    ["batch_norm", "moving_statistics"],
+    draw,
+    terms,
+    ["large", "faint", "alike"],
+    model,
+    variants,
+    branch=lambda a: a.get("mean") is None,
 )
 GDN = Family(
-    ["gdn"],
-    draw_gdn,
-    gdn_terms,
-    ["alike"],
-    gdn_model,
-    lambda subject: {
-        "gamma-transposed": [
-            {"transpose": how} for how in [(1, 0), (1, 1), (0, 1)][: 3 if subject.gradient else 1]
-        ]
-    },
+    ["gdn"], draw_gdn, gdn_terms, ["alike"], gdn_model, gdn_variants, branch=lambda a: a["inverse"]
 )

@@ -13,6 +13,7 @@ from kitlib.validate.families.geometry import Axis, channels_last, in_layout, ta
 from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants
 
 KSIZES = [(1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (3, 3), (3, 3), (4, 3)]
+PADDED_INDICES = ("and sizes", "and width", "only")  # what else, beside the position, is padded
 FINITE_STARTS = [*(float(np.finfo(t).min) for t in "fde"), -1e9, -1e30, -1e38]
 
 
@@ -22,6 +23,8 @@ def draw(d: Draw, name: str) -> Arguments:
     if with_argmax:
         how["include_batch_in_index"] = d.pick("include_batch_in_index", [False, True])
     x = d.images((d.batch(), *sizes, d.size("channels", 1, 4)), how["data_format"])
+    if d.choices.get("special") == "-inf":  # chance alone seldom fills a window
+        channels_last(x, how)[0, :, :, 0] = -np.inf
     return {"x": x, "ksize": ksize, **how}
 
 
@@ -66,22 +69,28 @@ def _indices(winner: Array, x: Array, windows: list[Axis], a: Arguments, knobs: 
     unknown = ~(rows.inside[r, i] & columns.inside[c, j])
     if padded := knobs.get("padded index"):
         row, column, unknown = row + rows.before, column + columns.before, np.False_
-    if padded == "and sizes":
+    image = height * width
+    if padded in ("and sizes", "and width"):
         height, width = (axis.size + axis.before + axis.after for axis in windows)
     index, plane = row * width + column, knobs.get("plane")
     if plane is None:
         index = index * channels + k if a["data_format"] == "NHWC" else k * height * width + index
-    step = height * width * {None: channels, "images": channels, "planes": 1, "alone": 0}[plane]
+    image = height * width if padded == "and sizes" else image
+    step = image * {None: channels, "images": channels, "planes": 1, "alone": 0}[plane]
     with_batch = knobs.get("batch", a["include_batch_in_index"])
     return np.ma.array(index + n * step * with_batch, mask=unknown)
 
 
-def _spread(shares: Array, x: Array, windows: list[Axis], knobs: Knobs) -> Array:
-    """The gradient of x, from that of each tap of each window."""
-    dx, order = with_border(np.zeros_like(x)), knobs.get("overwrite", ("", False))
+def _spread(shares: Array, dy: Array, x: Array, windows: list[Axis], knobs: Knobs) -> Array:
+    """The gradient of x, from each tap's share of each window's gradient."""
+    dx = with_border(np.zeros_like(x))
+    order, losers_too = knobs.get("overwrite", ("", False))
     sent = list(zip(taps(windows), shares, strict=True))
-    for (_, _, at), share in sent[:: -1 if order[0] == "by pixel" else 1]:
-        dx[at] = np.where((share != 0) | order[1], share, dx[at]) if order[0] else dx[at] + share
+    for (_, _, at), share in sent[:: -1 if order == "by pixel" else 1]:
+        if order:
+            dx[at] = np.where((share != 0) | losers_too, share * dy, dx[at])
+        else:
+            dx[at] += share * dy
     return dx[:, :-1, :-1]
 
 
@@ -107,7 +116,9 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
         unknown = ~wins.any(0) | ((y == -np.inf) & ("nan" in knobs))
         found = [y]
         if subject.name == "max_pool_with_argmax":
-            found.append(_indices(winner, x, windows, a, knobs))
+            indices = _indices(winner, x, windows, a, knobs)
+            # NaNs are not equal, so a rule for ties need not hold among them.
+            found.append(np.ma.array(indices, mask=(y != y) & (tie is not None)))
         if (floor := knobs.get("floor")) is not None:
             shares = shares * ~(y <= floor)
             found = [np.maximum(y, floor), *(np.ma.array(i, mask=y <= floor) for i in found[1:])]
@@ -117,7 +128,7 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
         if "place" in knobs:
             placing = reading | {"unit steps": True}
             windows = geometry.axes(x.shape[1:3], a["ksize"], a, placing, dy.shape[1:3])
-        found = [_spread(shares * dy, x, windows, knobs)]
+        found = [_spread(shares, dy, x, windows, knobs)]
     return [in_layout(output, a) for output in found]
 
 
@@ -145,7 +156,7 @@ def variants(subject: Subject) -> Variants:
         found["argmax-includes-batch"] = [{"batch": True}]
         found["argmax-omits-batch"] = [{"batch": False}]
         found["argmax-per-plane"] = [{"plane": how} for how in ("alone", "images", "planes")]
-        found["argmax-counts-padding"] = [{"padded index": how} for how in ("and sizes", "only")]
+        found["argmax-counts-padding"] = [{"padded index": how} for how in PADDED_INDICES]
     return found
 
 

@@ -111,9 +111,8 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
         if a["method"] == "nearest" and not subject.gradient:
             y = y.take(matrix.argmax(1), axis)
         else:
-            y = (y.swapaxes(axis, -1) @ (matrix if subject.gradient else matrix.T)).swapaxes(
-                axis, -1
-            )
+            weights = matrix if subject.gradient else matrix.T
+            y = (y.swapaxes(axis, -1) @ weights).swapaxes(axis, -1)
     return [y]
 
 
@@ -144,4 +143,5 @@ FAMILY = Family(
     model,
     variants,
     harmless=[{"precision": "exact"}, {"precision": np.float64}],
+    branch=lambda a: (a["method"], a["coordinates"]),
 )
