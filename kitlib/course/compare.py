@@ -4,13 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kitlib.devices.arrays import on_gpu, to_numpy
-from kitlib.draw import Panel, as_html, as_text, number
-from kitlib.graph.tensor import Tensor
-
-
-def on_host(value: Any) -> Any:
-    return to_numpy(value) if on_gpu(value) or isinstance(value, Tensor) else value
+from kitlib.course.wording import brief, on_host
+from kitlib.draw import Panel, as_html, as_text
 
 
 def as_numbers(value: Any) -> np.ndarray | None:
@@ -55,23 +50,6 @@ def _dtype_name(value: Any) -> str:
         return np.dtype(value).name
     except TypeError:
         return ""
-
-
-def brief(value: Any) -> str:
-    """A value in a few characters that are the same on every machine."""
-    value = on_host(value)
-    if isinstance(value, np.ndarray):
-        return brief(value.tolist()) if value.size <= 12 else f"an array of shape {value.shape}"
-    if isinstance(value, list | tuple):
-        items = ", ".join([*map(brief, value[:24]), *["…"] * (len(value) > 24)])
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{brief(k)}: {brief(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, str):
-        return f'"{value:.60}"'
-    if value is None or isinstance(value, int | float | complex | np.generic | np.dtype):
-        return number(value)
-    return getattr(value, "__name__", f"a {type(value).__name__}")
 
 
 def difference(got: Any, want: Any, tolerance: float) -> tuple[str, str, str]:

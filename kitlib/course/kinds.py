@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
@@ -11,9 +12,10 @@ import numpy as np
 
 import kitlib as kl
 from kitlib.course import source
-from kitlib.course.compare import brief, difference, same
+from kitlib.course.compare import difference, same
 from kitlib.course.guard import FILL_IN, NOWHERE, WATCHED, Guard, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
+from kitlib.course.wording import brief, line_of, named, told
 
 AnyFunction = Callable[..., Any]
 
@@ -39,7 +41,9 @@ class Exercise:
             return Verdict(NOT_ATTEMPTED, "Put your answer in place of the `...`.")
         try:
             verdict = self._mark(answer, seed, own_work)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             return Verdict(WRONG, f"Checking it raised {told(error)}")
         return replace(verdict, body=self.explanation) if verdict.passed else verdict
 
@@ -68,7 +72,7 @@ class Predict(Exercise):
             return Verdict(PASSED)
         for trap, feedback in self.traps:
             if same(answer, trap, self.tolerance):
-                return Verdict(WRONG, feedback, causes=(feedback,))
+                return Verdict(WRONG, feedback, causes=(f"`{brief(trap)}`: {feedback}",))
         return Verdict(WRONG, f"It is not `{brief(answer)}`. {self._nudge(answer, want)}".strip())
 
     def _nudge(self, answer: Any, want: Any) -> str:
@@ -86,7 +90,8 @@ class Predict(Exercise):
         value = self.solution()
         value = value.tolist() if isinstance(value, np.ndarray) else value
         text = brief(value.name if isinstance(value, np.dtype) else value)
-        return f"{self.name} = " + text.replace("nan", "np.nan").replace("inf", "np.inf")
+        code = re.sub(r'(".*?")|nan|inf', lambda found: found[1] or f"np.{found[0]}", text)
+        return f"{self.name} = {code}"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -179,7 +184,8 @@ class Function(Code):
             try:
                 got = answer(*copy.deepcopy(case))
             except Exception as error:
-                return Verdict(WRONG, f"{self._given(case)}, it raises {told(error)}")
+                where = line_of(error, answer.answer)
+                return Verdict(WRONG, f"{self._given(case)}, it raises {told(error)}{where}")
             if not same(got, want, self.tolerance):
                 sentence, text, html = difference(got, want, self.tolerance)
                 causes = [text for f, text in self.mistakes if self._alike(answer, f, cases)][:1]
@@ -189,7 +195,7 @@ class Function(Code):
 
     def _given(self, case: tuple[Any, ...]) -> str:
         names = inspect.signature(self.solution).parameters
-        given = [f"`{name}` = {brief(value)}" for name, value in zip(names, case, strict=False)]
+        given = [named(name, value) for name, value in zip(names, case, strict=False)]
         return f"With {', '.join(given)}" if given else "When called"
 
     def _alike(self, answer: Guard, mistake: AnyFunction, cases: list[tuple[Any, ...]]) -> bool:
@@ -218,7 +224,3 @@ class Judged(Code):
 def _has_ellipsis(value: Any) -> bool:
     parts = list(value.values()) if isinstance(value, dict) else value
     return value is Ellipsis or (isinstance(parts, list | tuple) and any(map(_has_ellipsis, parts)))
-
-
-def told(error: BaseException) -> str:
-    return f"`{type(error).__name__}`: {error!s:.300}"

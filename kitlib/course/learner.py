@@ -22,7 +22,8 @@ class Attempt:
         """Mark an answer, and show how it did. The result has `.passed`."""
         verdict = self._exercise.mark(answer)
         self._state = verdict.state
-        body = f"{verdict.body} {STUCK}" if verdict.state == NOT_ATTEMPTED else verdict.body
+        gap = "\n" if "\n" in verdict.body else " "
+        body = f"{verdict.body}{gap}{STUCK}" if verdict.state == NOT_ATTEMPTED else verdict.body
         replace(verdict, body=body).message(self._exercise.title).show()
         return verdict
 

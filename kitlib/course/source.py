@@ -51,13 +51,18 @@ def _is_literal(node: ast.AST) -> bool:
 
 def names_read(node: ast.AST) -> set[str]:
     """The names that a statement takes from the code around it."""
-    read = {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
-    if not isinstance(node, ast.FunctionDef):
-        return read
-    parameters = {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
-    shared = {name for n in ast.walk(node) if isinstance(n, ast.Global) for name in n.names}
-    own = parameters.union(*map(names_bound, node.body)) - shared
-    return (read - own) | names_read(node.args)
+    if isinstance(node, ast.Name):
+        return {node.id} if type(node.ctx) is ast.Load else set()
+    read = set().union(*map(names_read, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        own = {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+        own = own.union(*map(names_bound, ast.iter_child_nodes(node)))
+        shared = {name for n in ast.walk(node) if isinstance(n, ast.Global) for name in n.names}
+        return (read - own) | shared | names_read(node.args)
+    if loops := getattr(node, "generators", None):  # a comprehension
+        targets = (names_bound(loop.target) for loop in loops)
+        return read.difference(*targets) | names_read(loops[0].iter)
+    return read
 
 
 def names_bound(node: ast.AST) -> set[str]:

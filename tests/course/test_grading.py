@@ -1,7 +1,9 @@
 """`kitlib grade` from end to end, with real processes."""
 
 import csv
+import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -145,15 +147,19 @@ def test_an_endless_answer_is_ended_with_what_it_started(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a worker outlives a killed grader there")
-def test_killing_the_grader_ends_its_workers_and_leaves_no_marks(tmp_path):
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+def test_stopping_the_grader_ends_its_workers_and_leaves_no_marks(tmp_path, how):
     pid = tmp_path / "pid"
     code = f"def from_pytorch(w):\n    open({str(pid)!r}, 'w').write(str(os.getpid()))\n"
     endless = cell(IDS[1], f"import os\n{code}    while True: pass")
     (tmp_path / "a.ipynb").write_bytes(of_cells(endless))
-    command = [sys.executable, "-m", "kitlib", "grade", "a.ipynb"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as grader:
+    # A job in the background is started with SIGINT ignored.
+    start = "import signal as s, kitlib.cli as c; s.signal(2, s.default_int_handler); c.main()"
+    command = [sys.executable, "-c", start, "grade", "a.ipynb"]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as grader:
         while grader.poll() is None and not (pid.exists() and pid.read_text()):
             time.sleep(0.1)
-        grader.kill()
+        grader.send_signal(getattr(signal, how))
     assert ends(int(pid.read_text()))
     assert not (tmp_path / "marks").exists()

@@ -64,12 +64,18 @@ def test_a_wrong_answer_is_not_yet(code):
     assert state(cell(ID, code)) == WRONG
 
 
+def test_an_answers_own_variables_bring_in_no_other_cell():
+    code = "def from_pytorch(w):\n    return [(lambda j: j)(k) for k in w] + [shared]"
+    (answer,) = found(["w = j = k = slow()", "shared = 1", code], [catalogue.find(ID)])
+    assert answer.statements == ("shared = 1", code)
+
+
 def test_a_moved_check_stays_with_its_own_exercise():
     cells = [OPEN, RIGHT, 'ex = kl.exercise("conv/shape")', CHECK]
     assert [answer.id for answer in found(cells, catalogue.lessons()["03"])] == [ID]
 
 
-@pytest.mark.parametrize("lesson", catalogue.lessons())
+@pytest.mark.parametrize("lesson", catalogue.lessons(), ids="lesson_{}".format)
 def test_a_lesson_as_shipped_is_not_attempted_and_runs_no_picture(lesson):
     cells, exercises = code_cells(lesson), catalogue.lessons()[lesson]
     assert answers.lessons_in("\n".join(cells)) == [lesson]

@@ -40,6 +40,7 @@ def written(exercise, body, parameters=None):
         ("y = np.zeros(3)\nfor i in range(3):\n    ...\nreturn y", NOT_ATTEMPTED, "Fill in"),
         ("...\ny = np.zeros(3)[..., None]", WRONG, "`return` missing"),
         ("raise SystemExit", WRONG, "exit"),
+        ("raise GeneratorExit", WRONG, "GeneratorExit"),
         ("return 'text'", WRONG, ""),
         ("return [[1], [2, 3]]", WRONG, ""),
         ("return object", WRONG, ""),
@@ -102,6 +103,10 @@ def test_a_hard_case_cannot_be_dodged():
     assert not CONV.mark(skipping).passed
     assert "Keep the parameters" in CONV.mark(lambda x, filters: solution(x, filters)).body
     assert "whatever its input" in CONV.mark(lambda *a, **k: np.ones((1, 1, 1, 1))).body
+
+
+def test_an_error_is_shown_with_its_line():
+    assert "running `b = a / 0`" in PORT.mark(written(PORT, "a = 1\nb = a / 0\nreturn b")).body
 
 
 def test_an_interrupt_reaches_the_learner():

@@ -22,7 +22,8 @@ table.list { border-collapse: collapse; width: 100% }
 .list td, .list th { border-bottom: 1px solid #8885; padding: 6px 10px; text-align: left;
                      vertical-align: top; overflow-wrap: break-word }
 .bar { display: flex; width: 12em; height: 1em; margin-top: 4px }
-section, details { margin: 12px 0 }
+section { margin: 12px 0 }
+.list td:nth-child(3):last-child { min-width: 14em }
 small, footer { opacity: 0.75 }
 footer { margin-top: 2em }
 """
@@ -94,7 +95,8 @@ def _mistakes(submissions: list[Submission], exercises: list[Exercise]) -> list[
     for (cause, exercise), who in sorted(made.items(), key=lambda m: (not m[0][0], -len(m[1]))):
         told = prose(cause or "Wrong in other ways: see each learner's feedback.")
         if cause in MISTAKES:
-            told = f"<b>{prose(MISTAKES[cause].title)}</b><br>{prose(MISTAKES[cause].text)}"
+            title, text = MISTAKES[cause].title, MISTAKES[cause].text
+            told = f"<b>{prose(title[:1].upper() + title[1:])}</b><br>{prose(text)}"
         told += f"<details><summary><small>Who</small></summary>{escape(', '.join(who))}</details>"
         rows.append([str(len(who)), told, escape(_title(exercise))])
     return rows

@@ -14,8 +14,8 @@ import numpy as np
 
 import kitlib as kl
 from kitlib.course import catalogue
-from kitlib.course.kinds import told
 from kitlib.course.messages import WRONG, Verdict
+from kitlib.course.wording import told
 
 MAX_FILE = 100_000_000  # bytes that an answer may write to one file, where the system can limit it
 
