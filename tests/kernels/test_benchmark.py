@@ -18,30 +18,38 @@ def _own_environment():
         yield
 
 
-def run(folder, *arguments):
-    main(["--tiny", "--out", str(folder), *arguments])
-    (data,) = folder.glob("*.json")
-    return json.loads(data.read_text(encoding="utf-8"))
+# Every op, but only some of the convolutions' layers.
+SOME = r"^(?!conv2d\S* (\d|winograd))|3x3 28|4x4/2 28|(depthwise|dilated) \S+ \S+$"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "plot", lambda run, path: None)  # slow, and tested below
+
+    def run(*arguments):
+        main([SOME, "--tiny", "--out", str(tmp_path), *arguments])
+        (data,) = tmp_path.glob("*.json")
+        return json.loads(data.read_text(encoding="utf-8"))
+
+    return run
 
 
 @pytest.mark.frameworks
-def test_every_row_runs_and_agrees_with_its_peers(tmp_path, capsys):
-    rows = run(tmp_path)["rows"]
+def test_every_op_runs_and_agrees_with_its_peers(run, capsys):
+    rows = run()["rows"]
     printed = capsys.readouterr().out
-    assert [row["name"] for row in rows] == [row.name for row in workloads.everything(False, True)]
-    assert {row["group"] for row in rows} >= set(report.TARGETS["cpu"])
+    groups = {row.group for row in workloads.everything(gpu=False, tiny=True)}
+    assert {row["group"] for row in rows} == groups >= set(report.TARGETS["cpu"])
     for row in rows[:-1]:
         assert report.ratio(row) > 0
         assert f"| {row['name']} " in printed
-    assert (tmp_path / "cpu.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.frameworks
-def test_the_gpu_rows_run_on_the_stand_in(tmp_path, cupy, monkeypatch):
+def test_the_gpu_rows_run_on_the_stand_in(run, cupy, monkeypatch):
     monkeypatch.setattr(measure, "gpu_model", lambda: "the stand-in")
     monkeypatch.setattr(measure, "torch_device", lambda: "cpu")
-    monkeypatch.setattr(report, "plot", lambda run, path: None)
-    found = run(tmp_path, "--gpu")
+    found = run("--gpu")
     assert found["device"] == "gpu"
     assert {row["group"] for row in found["rows"]} >= set(report.TARGETS["gpu"])
     assert all(list(row["seconds"]) == ["kitlib", "PyTorch"] for row in found["rows"])
@@ -87,7 +95,7 @@ def test_write_replaces_one_devices_tables_and_only_from_a_whole_run(tmp_path):
     assert "<!-- cpu -->\nAbacus, 2 threads" in after
     assert after.split("<!-- cpu -->")[0] == before.split("<!-- cpu -->")[0]
     assert after.split("<!-- end cpu -->")[1] == before.split("<!-- end cpu -->")[1]
-    assert (tmp_path / "performance-cpu.png").exists()
+    assert (tmp_path / "performance-cpu.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

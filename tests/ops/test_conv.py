@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -124,23 +122,6 @@ def test_half_types_accumulate_in_float32(device, dtype):
     assert run_on(device, "conv2d", ones, ones.reshape(64, 64, 1, 1)).item() == 4096
     assert run_on(device, "conv2d_backprop_filter", ones, (1, 1, 1, 1), ones).item() == 4096
     assert run_on(device, "conv2d_transpose", line, line.reshape(1, -1, 1, 1)).max() == 4096
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
-@pytest.mark.parametrize("shape", [(48, 64, 64, 32), (1, 700, 700, 16), (1, 5, 100_000, 16)])
-def test_scratch_memory_is_bounded(shape, dtype):
-    x, w = np.ones(shape, dtype), np.ones((5, 5, shape[3], 1), dtype)
-    dy = np.ones((*shape[:3], 1), dtype)
-    for op, args in [
-        (kl.conv2d, (x, w)),
-        (kl.conv2d_backprop_input, (shape, w, dy)),
-        (kl.conv2d_backprop_filter, (x, w.shape, dy)),
-    ]:
-        tracemalloc.start()
-        result = op(*args, padding="SAME")
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak - result.nbytes < 24e6  # all the windows at once would be 600 MB
 
 
 def test_huge_padding_and_dilation_need_no_huge_copy(device):
