@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import contextlib
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -55,11 +56,17 @@ async def learner(lesson: Path, folder: Path, everyone_done: asyncio.Barrier) ->
     manager = client.create_kernel_manager()
     manager.transport, manager.ip = "ipc", str(folder / "kernel")
     start = time.monotonic()
-    async with client.async_setup_kernel(cleanup_kc=True, cwd=folder, env=os.environ | ONE_THREAD):
+    await client.async_start_new_kernel(cwd=folder, env=os.environ | ONE_THREAD)
+    try:
+        await client.async_start_new_kernel_client()
         for index, cell in enumerate(client.nb.cells):
             await client.async_execute_cell(cell, index)
         seconds = time.monotonic() - start
         await everyone_done.wait()
+    finally:
+        await manager.shutdown_kernel(now=True)
+        if client.kc:
+            client.kc.stop_channels()
     return seconds
 
 
@@ -89,5 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("--learners", type=int, default=30)
     parser.add_argument("--lesson", type=lessons.find, default="3")
     arguments = parser.parse_args()
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each kernel takes dozens of files
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(classroom(arguments.lesson, arguments.learners, Path(scratch)))
