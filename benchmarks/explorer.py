@@ -10,6 +10,7 @@ import os
 import platform
 import re
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -80,6 +81,7 @@ def measure() -> str:
     lines = ["| Milliseconds | Pointing | A control | Moving the window |", "|---|---|---|---|"]
     with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
         for name, widget in zip(CASES, lab.open([SETUP, *CASES.values()]).run(), strict=True):
+            print(f"Timing {name}", file=sys.stderr)
             counts = {
                 "point": 51 * widget.root.locator(".kl-result").count(),
                 "control": 15,

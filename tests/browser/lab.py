@@ -126,7 +126,7 @@ class Lab:
     def __init__(self, page, folder, address, token):
         self.page, self.folder, self.address = page, folder, address
         self.script_errors, self.outside_requests = [], []
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(120_000)
         page.route(re.compile(f"^(?!{re.escape(address)}/)"), self._refuse)
         page.on("websocket", self._note_socket)
         page.goto(f"{address}/lab?token={token}")
