@@ -36,7 +36,7 @@ def _convolve(x: Array, filters: Array, windows: Windows, groups: int, y: Array)
         patches = matrices(windows.gather(x, block), groups)
         store_product(y[block], patches, weights)
 
-    in_parallel(compute, patch_blocks(y, filters.shape, groups), x, uses_blas=True)
+    in_parallel(compute, patch_blocks(y, filters.shape, windows, groups), x, uses_blas=True)
 
 
 @op(conv_shapes.conv2d, "x", "filters", groups=positive, algorithm=one_of("gemm", "winograd"))
@@ -128,7 +128,7 @@ def conv2d_backprop_input(
             rows = product(matrices(dy[block], groups), weights, folds_in_planes(pixels))
             return merged(rows, lengths(block) + windows.kernel)
 
-        windows.fold(pixels, dy, patches, uses_blas=True)
+        windows.fold(pixels, dy, patches, uses_blas=True, copies=min(groups, 2))
     return dx
 
 
@@ -172,10 +172,8 @@ def conv2d_backprop_filter(
         patches = matrices(windows.gather(x, block), groups)
         return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
 
-    parts, size = (
-        patch_blocks(dy, filter_sizes, groups),
-        math.prod(filter_sizes) * max(x.itemsize, 4),
-    )
+    parts = patch_blocks(dy, filter_sizes, windows, groups)
+    size = math.prod(filter_sizes) * max(x.itemsize, 4)
     return merged(sum_in_parallel(share, parts, x, size, uses_blas=True), filter_sizes[:3])
 
 

@@ -11,12 +11,16 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.graph.dtypes import widen
-from kitlib.ops.windows import Block, blocks, in_planes
+from kitlib.ops.windows import Block, Windows, blocks, in_planes
 
 
-def patch_blocks(y: Array, filter_sizes: tuple[int, ...], groups: int) -> Iterator[Block]:
+def patch_blocks(
+    y: Array, filter_sizes: tuple[int, ...], windows: Windows, groups: int
+) -> Iterator[Block]:
     """y's pixels in blocks, each with room for its patches and their product."""
-    return blocks(y, groups * math.prod(filter_sizes[:3]) + filter_sizes[3])
+    rows, columns, ins, outs = filter_sizes
+    skipped = min(windows.rows.stride * windows.columns.stride, rows * columns) - 1  # still padded
+    return blocks(y, (rows * columns + skipped) * ins * groups + min(groups, 2) * outs)
 
 
 def matrices(array: Array, groups: int) -> Array:
@@ -32,7 +36,7 @@ def matrices(array: Array, groups: int) -> Array:
         array = array[None]
     if planes:
         array = array.transpose(0, *range(4, array.ndim), 1, 2, 3)
-    if overlapping:
+    if overlapping and not array.flags.c_contiguous:
         array = _copy(array)
     return (
         array.reshape(groups, -1, rows).swapaxes(1, 2)

@@ -73,8 +73,10 @@ def backprop_filter(x: Array, windows: Windows, dy: Array) -> Array:
 
 
 def _blocks(y: Array, windows: Windows) -> list[Block]:
-    copied = 1 if windows.columns.stride == 1 else math.prod(windows.kernel)  # see `_rows`
-    return list(blocks(y, (copied + 2 * windows.rows.stride * windows.columns.stride) * y.shape[3]))
+    """Away from stride 1 the windows are copied. Very long rows are cut, as their taps repeat."""
+    taps, step = math.prod(windows.kernel), windows.rows.stride * windows.columns.stride
+    light = step == 1 and taps * y.shape[2] * y.shape[3] < 2**18
+    return list(blocks(y, (3 if light else 2 * taps + 1) * y.shape[3]))
 
 
 def _rows(windows: Array) -> Array:

@@ -126,7 +126,7 @@ class Windows:
             return windows
         if as_it_is and not on_gpu(x):
             region = real
-        elif rows.length * columns.length <= 2 * math.prod(shape[1:5]):
+        elif rows.length * columns.length <= math.prod(shape[1:5]):
             sizes = len(x), rows.length, columns.length, shape[5]
             region = _filled(xp, sizes, fill, dtype, in_planes(x))
             region[:, rows.real, columns.real] = real if xp is np else real.astype(dtype)
@@ -145,14 +145,21 @@ class Windows:
         return xp.lib.stride_tricks.as_strided(region, shape, strides)
 
     def fold(
-        self, dx: Array, dy: Array, windows_of: Callable[[Block], Array], uses_blas: bool = False
+        self,
+        dx: Array,
+        dy: Array,
+        windows_of: Callable[[Block], Array],
+        *,
+        uses_blas: bool = False,
+        copies: int = 1,
     ) -> None:
         """The transpose of `gather`: fill dx with the sum of windows, each put where it lay.
 
-        `windows_of(block)` makes the windows of a block of dy's pixels. It runs `in_parallel`.
+        `windows_of(block)` makes the windows of a block of dy's pixels. It runs `in_parallel`,
+        and needs room for so many `copies` of them.
         """
         channels, dtype = dx.shape[3], accumulator(dx.dtype)
-        values = math.prod(self.kernel) * channels + dy.shape[3]
+        values = copies * (math.prod(self.kernel) * channels + dy.shape[3])
         if dy.size == 0:
             dx[...] = 0
 
@@ -174,7 +181,7 @@ class Windows:
         # windows on a cut are made twice.
         batches = {(block[0].start, block[0].stop) for block in blocks(dy, values)}
         stacks = [(slice(*images), *whole(dx)[1:]) for images in sorted(batches)]
-        tiles = [tile for stack in stacks for tile in blocks(dx, channels, stack)]
+        tiles = [tile for stack in stacks for tile in blocks(dx, channels + channels // 4, stack)]
         in_parallel(fill, tiles, dx, uses_blas=uses_blas)
 
     def _add_back(self, total: Array, tile: Block, windows: Array, block: Block) -> None:
