@@ -8,6 +8,7 @@ dependencies:
   - python>=3.11
   - anywidget>=0.9
   - filelock>=3.16
+  - huggingface_hub>=0.26
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - latex2mathml>=3.77
@@ -21,6 +22,7 @@ dependencies:
   - pillow>=11
   - psutil>=5.9
   - pytest>=8.2
+  - safetensors>=0.4
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - pip
