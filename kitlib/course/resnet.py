@@ -1,0 +1,74 @@
+"""What the last capstone needs: ResNet-18's weights, and calls recorded from it in PyTorch.
+
+Learners' notebooks import `load_weights` and `load_recording`, so those two never change.
+"""
+
+import os
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+MODEL, FILE = "timm/resnet18.a1_in1k", "model.safetensors"
+VARIABLE = "KITLIB_RESNET18"
+
+
+class NoWeights(RuntimeError):
+    def _render_traceback_(self) -> list[str]:
+        """Jupyter shows this in place of a traceback."""
+        return [f"Skipped: {self}"]
+
+
+def _find(folder: str | os.PathLike[str] | None) -> Path:
+    mend = (
+        f"Download {FILE} from https://huggingface.co/{MODEL} on any machine, and name its folder "
+        f"with load_weights(folder) or {VARIABLE}. No other lesson needs it."
+    )
+    if folder := folder or os.environ.get(VARIABLE):
+        path = Path(folder).expanduser()
+        path = path if path.is_file() else path / FILE
+        if not path.is_file():
+            raise NoWeights(f"there is no {path}. {mend}")
+        return path
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(MODEL, FILE)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(MODEL, FILE))
+    except Exception as error:  # its HTTP client has many kinds
+        reason = type(error).__name__
+        raise NoWeights(f"ResNet-18's weights could not be fetched ({reason}). {mend}") from None
+
+
+def load_weights(folder: str | os.PathLike[str] | None = None) -> dict[str, np.ndarray]:
+    """PyTorch's state dict as NumPy arrays: from a folder, or else from the Hugging Face hub."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    path = _find(folder)
+    try:
+        weights = load_file(path)
+    except (SafetensorError, OSError) as error:
+        raise NoWeights(f"{path} cannot be read ({error}). Download it again.") from None
+    if getattr(weights.get("fc.weight"), "shape", None) != (1000, 512):
+        raise NoWeights(f"{path} does not hold a ResNet-18. It should come from {MODEL}.")
+    return weights
+
+
+def why_skipped() -> str | None:
+    try:
+        load_weights()
+    except NoWeights as error:
+        return str(error)
+    return None
+
+
+def load_recording() -> dict[str, np.ndarray]:
+    """What scripts/record_resnet.py saved from PyTorch, with channels last.
+
+    "picture" is the photograph as bytes, and "logits" the network's answer to it. For some layers,
+    "NAME.input" and "NAME.output" are from a run on a small patch of the picture.
+    """
+    with (resources.files(__package__) / "resnet.npz").open("rb") as file, np.load(file) as arrays:
+        return dict(arrays)

@@ -1,0 +1,44 @@
+import numpy as np
+
+from kitlib.course.exercises.lesson_20 import translate_with_bugs
+
+MENDS = {
+    "conv2d": {
+        "filters": lambda layer: np.moveaxis(layer["weight"], (0, 1), (3, 2)),
+        "padding": lambda layer: layer["weight"].shape[-1] // 2,
+    },
+    "batch_norm": {"epsilon": lambda layer: 1e-5},
+    "max_pool2d": {"padding": lambda layer: 1},
+}
+
+
+def leaving(kind, **changes):
+    """The repaired port with one error left in one kind of layer."""
+
+    def port(this, layer):
+        mends = {name: mend(layer) for name, mend in MENDS[this].items()}
+        left = {name: change(layer) for name, change in changes.items() if this == kind}
+        return translate_with_bugs(this, layer) | mends | left
+
+    return port
+
+
+def mean_unscaled(filters, scale, offset, mean, variance, epsilon):
+    return filters * scale / np.sqrt(variance + epsilon), offset - mean
+
+
+def no_epsilon(filters, scale, offset, mean, variance, epsilon):
+    return filters * scale / variance**0.5, offset - mean * scale / variance**0.5
+
+
+WRONG = {
+    "port/repair": [
+        (leaving("conv2d", filters=lambda layer: layer["weight"].T), "kernel-transposed"),
+        (leaving("conv2d", padding=lambda layer: "SAME"), "same-symmetric"),
+        (leaving("max_pool2d", padding=lambda layer: "SAME"), "The max pooling still differs"),
+        (leaving("batch_norm", epsilon=lambda layer: 1e-3), "epsilon-ignored"),
+        (leaving("conv2d", padding=lambda layer: 1), "7×7 convolution with stride 2"),
+    ],
+    "port/same-agrees": [([8, 10], "even size"), ((7, 8, 9, 10), "windows' places")],
+    "port/fold-batch-norm": [(mean_unscaled, "scaled too"), (no_epsilon, "under the root")],
+}
