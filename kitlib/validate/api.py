@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from kitlib.validate import options, repro, sections
+from kitlib.validate.candidates import quietly
 from kitlib.validate.cases import Case
 from kitlib.validate.checks import Check
 from kitlib.validate.comparing import Unfit, expect
@@ -40,6 +39,7 @@ def check(
     convert   applied to each array, such as torch.from_numpy
     accuracy  multiplies the error bound, for Winograd, FFT or TF32 kernels
 
+    >>> import numpy as np
     >>> check(lambda x, y: np.fmod(x, y), "mod").causes
     ['remainder-sign']
     """
@@ -76,12 +76,13 @@ def diagnose(
 ) -> Report:
     """Explain one recorded call: the op's arguments by name, and what some other code returned.
 
+    >>> import numpy as np
     >>> diagnose("round", {"x": np.float32([-2.5, 0.5])}, np.float32([-3, 1])).causes
     ['round-half-away']
     """
     subject = find_subject(op)
     case = options.as_case(subject, arguments, "arguments")
-    with np.errstate(all="ignore"):
+    with quietly():
         try:
             trial = Trial(case, expect(subject, case, options.accuracy(accuracy)))
         except Unfit as error:

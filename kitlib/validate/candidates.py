@@ -1,8 +1,8 @@
 """Run a user's function on a case, and watch what it does."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,13 @@ from kitlib.validate.results import to_host
 from kitlib.validate.signatures import Signature
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """No warnings: NaN, overflow and empty arrays are fed in on purpose."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _aligned_copy(x: Array) -> Array:
@@ -65,8 +72,7 @@ class Candidate:
         return self.subject.map(lambda _, x: convert(x), arguments) if convert else arguments
 
     def call(self, arguments: Arguments) -> Any:
-        with current(self.device), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # NaN and overflow are fed in on purpose
+        with current(self.device):
             return self.signature.call(self.function, arguments)
 
     def attempt(self, case: Case, twice: bool = False) -> Trial:

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from kitlib.devices.names import resolve
 from kitlib.shapes.attributes import integer
 from kitlib.validate import locating, options, repro, sections
 from kitlib.validate.blame import blame
-from kitlib.validate.candidates import Candidate
+from kitlib.validate.candidates import Candidate, quietly
 from kitlib.validate.cases import Case, Sampler
 from kitlib.validate.comparing import Unfit
 from kitlib.validate.diagnosis import Diagnosis, diagnose_trials
@@ -60,7 +58,7 @@ class Check:
 
     def run(self) -> Report:
         progress = count_calls(f"checking {self.subject.title}")
-        with progress as self._progress, np.errstate(all="ignore"):
+        with progress as self._progress, quietly():
             for case in self.own_cases:
                 self._take(case)
             for dtype in self.dtypes:
