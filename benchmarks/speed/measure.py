@@ -195,8 +195,6 @@ def everything(rows, options):
         "rows": [],
     }
     for number, row in enumerate(rows, 1):
-        if sys.stderr.isatty():
-            print(f"\r{number}/{len(rows)} {row.name:70.70}", end="", file=sys.stderr)
         peers = reference if row.group == "onnx.reference" else native
         if row.group == "5×5 call":
             peers = [peer for peer in peers if peer.name == "TensorFlow"]
@@ -204,6 +202,6 @@ def everything(rows, options):
             one_row(row, ours, peers, timer) if row.op else import_time(1 if options.tiny else 9)
         )
         run["rows"].append({"name": row.name, "group": row.group, **found})
-    if sys.stderr.isatty():
-        print(file=sys.stderr)
+        times = ", ".join(f"{name} {1e3 * s:.3g} ms" for name, s in found["seconds"].items())
+        print(f"{number}/{len(rows)} {row.name}: {times}", file=sys.stderr)
     return run
