@@ -1,5 +1,6 @@
 """Choose the cases of a check: every theme, every option, and only what the user allows."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,11 +12,14 @@ import numpy as np
 from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import is_inexact
 from kitlib.graph.op import each, like
-from kitlib.validate.draws import Chooser, Draw
+from kitlib.validate.draws import MOST_VALUES, Chooser, Draw
 from kitlib.validate.subjects import Subject
 
 USUAL = {"random": 16, "integers": 8, "strided": 6, "empty": 2}
 PER_THEME = 6
+# Sizes that narrow kernels often want, tried once the usual ones have been turned down.
+ROUND_SIZES = [8, 8, 16, 16, 32]
+KERNEL_SIDES = [1, 3, 3, 3, 5, 7, 7, 9, 11]
 TRIES = 40  # to find a case that the op, `where` and the candidate all take
 
 Only = Mapping[str, Sequence[Any]]
@@ -74,6 +78,7 @@ class Sampler:
         self._axes: dict[str, None] = {}
         self._dtype_error: TypeError | None = None
         self._made = 0
+        self._least_output = math.inf
 
     def offer(self, take: Callable[[Case], bool]) -> None:
         """Offer cases to `take`, and others in place of those it turns down."""
@@ -82,7 +87,7 @@ class Sampler:
                 seed = self._random.getrandbits(32)
                 draw = Draw(self._dtype, theme, seed, self._chooser(theme, stretched, attempt))
                 case = self._make(draw)
-                if case and take(case):
+                if case and self._is_affordable(case) and take(case):
                     self._taken.append(draw)
                     self._axes |= {n: None for n, kind in draw.kinds.items() if kind == "size"}
                     break
@@ -101,6 +106,12 @@ class Sampler:
             return case
         return None
 
+    def _is_affordable(self, case: Case) -> bool:
+        """An attribute such as size=(224, 224) makes every output large: keep to the smaller."""
+        size = sum(math.prod(spec.shape) for spec in self._subject.outputs(case.arguments).values())
+        self._least_output = min(self._least_output, size or math.inf)
+        return size <= max(MOST_VALUES // 2, 2 * self._least_output)
+
     def _slots(self) -> Iterator[tuple[str, dict[str, int]]]:
         themes = USUAL | dict.fromkeys(self._subject.family.themes, PER_THEME)
         for theme, count in themes.items():
@@ -115,6 +126,7 @@ class Sampler:
         model = self._random.choice(self._taken).choices if self._taken and attempt > 3 else {}
         keep = 0.5 + 0.45 * attempt / TRIES
         rounder = attempt > 1 and self._random.random() < 0.7
+        side = self._random.choice(KERNEL_SIDES) if rounder else 0
 
         def choose(name: str, options: Sequence[Any], kind: str) -> Any:
             if name in self._only:
@@ -126,9 +138,10 @@ class Sampler:
                     return max(model[name], options[0])
                 if model[name] in options:
                     return model[name]
-            if kind != "pick" and rounder and self._random.random() < 0.5:
-                sizes = [8, 8, 16, 16, 32] if kind == "size" else [1, 3, 3, 3, 5, 7]
-                return max(self._random.choice(sizes), options[0])
+            if rounder and kind == "kernel" and self._random.random() < 0.8:
+                return side if self._random.random() < 0.8 else 1
+            if rounder and kind == "size" and self._random.random() < 0.5:
+                return max(self._random.choice(ROUND_SIZES), options[0])
             if kind != "pick" and stretched:  # keep the other axes short
                 options = options[:3]
             if theme == "strided" and (kind == "size" or name == "rank"):  # 1 hides a wrong order

@@ -7,9 +7,8 @@ their magnitudes add up to S. `exact` is computed in float64 from the same, alre
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from kitlib.devices.arrays import Array
@@ -31,14 +30,22 @@ class Expected(NamedTuple):
     spread: float = 0  # the most that the bound allows beyond 2·u·|exact|
 
 
+def float_info(dtype: np.dtype) -> Any:
+    if dtype.name != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes  # slow to load
+
+    return ml_dtypes.finfo(dtype)
+
+
 @functools.cache
 def roundoff(dtype: np.dtype) -> float:
-    return float(ml_dtypes.finfo(dtype).eps) / 2
+    return float(float_info(dtype).eps) / 2
 
 
 @functools.cache
 def smallest_normal(dtype: np.dtype) -> float:
-    return float(ml_dtypes.finfo(dtype).tiny)
+    return float(float_info(dtype).tiny)
 
 
 def finite(x: Array) -> Array:

@@ -36,6 +36,10 @@ def _largest(x: Array) -> float:
     return float(np.max(finite(abs(in_double(x))), initial=0))
 
 
+def _is_empty(trial: Trial) -> bool:
+    return not any(expected.value.size for expected in trial.expected or [])
+
+
 def _variant_bound(got: Array, expected: Expected, variant: Array, scale: float) -> Array:
     """A variant's terms are not the op's, so each of its cells gets the op's widest spread.
 
@@ -67,8 +71,11 @@ class Evidence:
         self._outputs = {i for trial in trials for i in trial.wrong}
         faulty = {subject.branch(trial.case.arguments) for trial in trials if trial.wrong}
         usable = sorted((t for t in trials if t.pairs()), key=lambda t: (not t.wrong, t.size))
+        if any(t.wrong and not _is_empty(t) for t in usable):  # empty arrays get code of their own
+            usable = [t for t in usable if not _is_empty(t)]
         self.trials = [t for t in usable if subject.branch(t.case.arguments) in faulty]
         self._spared = [t for t in usable if t not in self.trials]
+        self._verdicts: dict[tuple[Trial, frozenset], bool | None] = {}
 
     def _bound(self, trial: Trial, got: Array, expected: Expected, variant: Array) -> Array:
         if variant is expected.exact:
@@ -96,7 +103,7 @@ class Evidence:
 
     def compare(self, trial: Trial, knobs: Knobs) -> list[Comparison] | None:
         """None if the mistakes give no definite result on this case."""
-        found = None
+        found, knobs = None, any_op.that_matter(trial.case.arguments, knobs)
         # Generated cases keep clear of the inputs on which harmless choices matter.
         for harmless in [{}, *(() if trial.case.draw else self.subject.family.harmless)]:
             try:
@@ -110,9 +117,13 @@ class Evidence:
 
     def reproduces(self, trial: Trial, knobs: Knobs) -> bool | None:
         """Whether mistakes give what the candidate gave. With none, the op's own bound holds."""
-        exact = [expected.exact for expected in trial.expected or []]
-        found = self.compare(trial, knobs) if knobs else list(self._compare(trial, exact))
-        return None if found is None else not any(c.wrong.any() for c in found)
+        knobs = any_op.that_matter(trial.case.arguments, knobs)
+        key = trial, frozenset(knobs.items())
+        if key not in self._verdicts:
+            exact = [expected.exact for expected in trial.expected or []]
+            found = self.compare(trial, knobs) if knobs else list(self._compare(trial, exact))
+            self._verdicts[key] = None if found is None else not any(c.wrong.any() for c in found)
+        return self._verdicts[key]
 
     def _is_needed(self, mistake: str, explanation: Explanation) -> bool:
         """Whether some cell is explained with this mistake, and not without it."""
@@ -135,10 +146,10 @@ class Evidence:
 
     def _explains(self, explanation: Explanation) -> bool:
         knobs = combined(explanation)
-        for trial in self.trials:
+        for i, trial in enumerate(self.trials):
             if self._contradicts(trial, knobs):
-                if trial.wrong:  # try it first on the next explanation too
-                    self.trials = [trial, *(t for t in self.trials if t is not trial)]
+                if i > 1:  # it may refute the next one too: try it straight after the cheapest
+                    self.trials.insert(1, self.trials.pop(i))
                 return False
         return all(self._is_needed(mistake, explanation) for mistake in explanation)
 

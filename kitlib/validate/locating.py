@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.draw import number
-from kitlib.validate.comparing import wrong_cells
+from kitlib.graph.dtypes import is_inexact
+from kitlib.validate.comparing import roundoff, wrong_cells
 from kitlib.validate.draws import THEMES
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
@@ -43,43 +44,67 @@ def _on_border(wrong: Array, axes: str) -> bool:
     return not wrong[tuple(slice(2, -2) if a in "HW" else slice(None) for a in axes)].any()
 
 
+class Failure(NamedTuple):
+    """One output of one case."""
+
+    wrong: Array
+    axes: str
+    got: Array
+    exact: Array
+
+
+def _axis_names(failure: Failure) -> dict[str, int]:
+    if failure.axes:
+        return {AXES[letter]: axis for axis, letter in enumerate(failure.axes)}
+    rank = failure.wrong.ndim
+    return {word: rank - back for back, word in ((2, "row"), (1, "column")) if back <= rank}
+
+
+def _spots(failures: Sequence[Failure]) -> list[str]:
+    """The places to which the errors keep in every case."""
+    marks = defaultdict(list)
+    for failure in failures:
+        for word, axis in _axis_names(failure).items():
+            others = tuple(i for i in range(failure.wrong.ndim) if i != axis)
+            marks[word].append(failure.wrong.any(others))
+    spots = [_along(word, found) for word, found in marks.items() if len(found) == len(failures)]
+    if any(spots):
+        return list(filter(None, spots))
+    images = [(f.wrong, f.axes) for f in failures if "H" in f.axes]
+    roomy = any(min(w.shape[a.index("H")], w.shape[a.index("W")]) > 4 for w, a in images)
+    return ["the border"] if roomy and all(_on_border(*image) for image in images) else []
+
+
 def places(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
-    """A sentence or two for each output that has wrong values."""
-    failures = defaultdict(list)
+    """A sentence for each output whose wrong values keep to a pattern."""
+    by_output = defaultdict(list)
     for trial in trials:
         for got, expected in (trial.pairs()[i] for i in trial.wrong):
             if got.shape == expected.value.shape:
                 axes = subject.axes(expected.name, got.ndim, trial.case.arguments)
-                failures[expected.name].append((wrong_cells(got, expected), axes, got, expected))
-    for name, found in failures.items():
-        marks = defaultdict(list)
-        for wrong, axes, *_ in found:
-            for axis in range(wrong.ndim):
-                word = AXES[axes[axis]] if axes else ""
-                word = word or ("column" if axis == wrong.ndim - 1 else "row" if axis == 0 else "")
-                marks[word].append(
-                    np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(1)
-                )
-        known = {word: m for word, m in marks.items() if word and len(m) == len(found)}
-        spots = [spot for word, m in known.items() if (spot := _along(word, m))]
-        images = [(wrong, axes) for wrong, axes, *_ in found if "H" in axes]
-        roomy = any(min(w.shape[a.index("H")], w.shape[a.index("W")]) > 4 for w, a in images)
-        if not spots and roomy and all(_on_border(*image) for image in images):
-            spots = ["the border"]
-        if spots:
+                failure = Failure(wrong_cells(got, expected), axes, got, expected.exact)
+                by_output[expected.name].append(failure)
+    for name, failures in by_output.items():
+        if spots := _spots(failures):
             yield f"In the {name}, the errors lie only in {', and only in '.join(spots)}."
-        elif ratio := _common_ratio([(got, e.exact, wrong) for wrong, _, got, e in found]):
+        elif ratio := _common_ratio(failures):
             yield f"In the {name}, each wrong value is about {ratio} times the right one."
 
 
-def _common_ratio(found: Sequence[tuple[Array, Array, Array]]) -> str:
-    pairs = [(in_double(got)[wrong], in_double(exact)[wrong]) for got, exact, wrong in found]
-    ratios = np.concatenate([got / exact for got, exact in pairs])
+def _common_ratio(failures: Sequence[Failure]) -> str:
+    ratios = np.concatenate(
+        [in_double(f.got)[f.wrong] / in_double(f.exact)[f.wrong] for f in failures]
+    )
     middle = np.median(ratios.real)
-    agree = abs(ratios - middle) <= 0.05 * min(abs(middle - 1), abs(middle))
-    if len(ratios) < 4 or not np.isfinite(middle) or middle == 1 or agree.mean() < 0.95:
+    if len(ratios) < 4 or not np.isfinite(middle) or middle == 1:
         return ""
-    return number(middle, 2 + max(0, -math.floor(math.log10(abs(middle - 1)))))
+    # Rounding the result, before the scaling and after it, blurs each ratio.
+    blur = 2 * max((roundoff(f.got.dtype) for f in failures if is_inexact(f.got)), default=0)
+    gap = abs(middle - 1)
+    room = max(0.05 * min(gap, abs(middle)), min(blur, gap / 4))
+    if (abs(ratios - middle) <= room).mean() < 0.9:
+        return ""
+    return number(middle, 2 + max(0, -math.floor(math.log10(gap)) - (blur > gap / 20)))
 
 
 def _features(subject: Subject, trial: Trial) -> dict[str, Any]:

@@ -9,13 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import HALF, accumulator, is_inexact, widen
 from kitlib.validate.cases import Case
-from kitlib.validate.comparing import Expected, finite, roundoff
+from kitlib.validate.comparing import Expected, finite, float_info, roundoff
 from kitlib.validate.explaining import Allowance
 from kitlib.validate.families import any_op
 from kitlib.validate.families.norm import other_axes
@@ -79,9 +78,9 @@ def _one_pass_allowance(subject: Subject, trial: Trial, expected: Expected) -> A
     if expected.name.endswith("variance"):
         return lost
     share = (lost / (x.var(other_axes(a)) + a["epsilon"])).max()
-    return (
-        np.inf if share > 0.25 else 4 * share * (abs(expected.exact).max() + abs(a["scale"]).max())
-    )
+    if share > 0.25:  # the variance may come out as zero, or below
+        return np.inf
+    return 4 * share * (abs(expected.exact).max() + abs(a["scale"]).max())
 
 
 def _centred(subject: Subject, case: Case) -> Case:
@@ -104,7 +103,7 @@ def _row_extremes(trial: Trial, extreme: Callable[[Array], Array]) -> Array:
 
 
 def _overflow_allowance(subject: Subject, trial: Trial, expected: Expected) -> Array:
-    limit = math.log(ml_dtypes.finfo(expected.value.dtype).max) / 2
+    limit = math.log(float_info(expected.value.dtype).max) / 2
     return np.where(_row_extremes(trial, abs) > limit, np.inf, 0)
 
 

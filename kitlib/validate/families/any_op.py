@@ -1,5 +1,6 @@
 """Mistakes that any op can make, applied round its family's model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ from kitlib.graph.arguments import Arguments
 from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
 
 LAYOUTS = ("NHWC", "NCHW")
+TF32_ROUNDINGS: dict[str, Any] = {
+    "nearest even": np.rint,
+    "away": lambda x: np.trunc(x + np.sign(x) / 2),
+    "down": np.trunc,
+}
 
 
 def to_tf32(x: Array, how: str = "nearest even") -> Array:
@@ -16,11 +22,7 @@ def to_tf32(x: Array, how: str = "nearest even") -> Array:
     if x.dtype.kind == "c":
         return (to_tf32(x.real, how) + 1j * to_tf32(x.imag, how)).astype(x.dtype)
     mantissa, exponent = np.frexp(in_double(x))
-    steps = mantissa * 2**11
-    steps = (
-        np.rint(steps) if how == "nearest even" else steps + np.sign(steps) / 2 * (how == "away")
-    )
-    return np.ldexp(np.trunc(steps), exponent - 11).astype(x.dtype)
+    return np.ldexp(TF32_ROUNDINGS[how](mantissa * 2**11), exponent - 11).astype(x.dtype)
 
 
 def variants(subject: Subject) -> Variants:
@@ -34,13 +36,38 @@ def variants(subject: Subject) -> Variants:
     if subject.gradient:
         found["gradient-not-conjugated"] = [{"unconjugated": True}]
     if subject.family.products and subject.name not in ("bias_add", "reduce_sum", "accumulate_n"):
-        found["tf32-inputs"] = [{"tf32": how} for how in ("nearest even", "away", "down")]
+        found["tf32-inputs"] = [{"tf32": how} for how in TF32_ROUNDINGS]
     return found
 
 
-def _channels_moved(x: Array, layout: str, back: bool = False) -> Array:
-    """x with its channels where the other layout has them, or back from there."""
-    return np.moveaxis(x, 1, -1) if (layout == "NCHW") != back else np.moveaxis(x, -1, 1)
+# When a knob can make a difference, given the arguments and its setting. Others always can.
+_MATTERS: dict[str, Callable[[Arguments, Any], bool]] = {
+    "layout": lambda a, layout: a["data_format"] != layout,
+    "reshape": lambda a, how: a["data_format"] == how[0],
+    "same": lambda a, _: a["padding"] == "SAME",
+    "undilated": lambda a, _: a["padding"] == "SAME" and a.get("dilations", (1, 1)) != (1, 1),
+    "dilation": lambda a, _: a.get("dilations", (1, 1)) != (1, 1),
+    "strides": lambda a, _: a["strides"][0] != a["strides"][1],
+    "deal": lambda a, _: a["groups"] > 1,
+    "cubic": lambda a, _: a["method"] == "bicubic",
+    "round": lambda a, _: a["method"] == "nearest",
+}
+
+
+def that_matter(arguments: Arguments, knobs: Knobs) -> Knobs:
+    """The knobs, less those that plainly do nothing to a call."""
+    return {k: v for k, v in knobs.items() if k not in _MATTERS or _MATTERS[k](arguments, v)}
+
+
+def _reshaped(subject: Subject, name: str, x: Array, a: Arguments, is_input: bool) -> Array:
+    """What becomes of an image that is reshaped to the other layout, or back from it."""
+    axes = "" if x is None else subject.axes(name, x.ndim, a)
+    if x is None or x.ndim < 3 or axes == "HWIO":
+        return x
+    first = 0 if len(axes) == 3 else 1  # a lone image has no batch
+    here, there = (first, -1) if a["data_format"] == "NCHW" else (-1, first)
+    moved = np.moveaxis(x, here, there)
+    return np.moveaxis(x.reshape(moved.shape), there, here) if is_input else moved.reshape(x.shape)
 
 
 def imitate(subject: Subject, arguments: Arguments, knobs: Knobs) -> list[Array]:
@@ -53,23 +80,15 @@ def imitate(subject: Subject, arguments: Arguments, knobs: Knobs) -> list[Array]
         subject.outputs(a)
     if "unconjugated" in knobs:  # conj(conj(upstream) · conj(f′)) is upstream · f′
         a = subject.map(lambda name, x: np.asarray(x.conj()) if "upstream" in name else x, a)
-
     layout, *sides = knobs.get("reshape", [None])
+    if layout != a.get("data_format"):
+        sides = []
+    if "inputs" in sides:
+        a = subject.map(lambda name, x: _reshaped(subject, name, x, a, is_input=True), a)
 
-    def is_reshaped(name: str, x: Array, side: str) -> bool:
-        is_image = x is not None and x.ndim > 2 and subject.axes(name, x.ndim, a) != "HWIO"
-        return side in sides and a["data_format"] == layout and is_image
-
-    def reshaped_input(name: str, x: Array) -> Array:
-        if not is_reshaped(name, x, "inputs"):
-            return x
-        return _channels_moved(x.reshape(_channels_moved(x, layout).shape), layout, back=True)
-
-    a = subject.map(reshaped_input, a) if sides else a
     found = subject.family.model(subject, a, knobs) if subject.family.model else subject.run(a)
-    if sides:
-        found = [
-            _channels_moved(y, layout).reshape(y.shape) if is_reshaped(name, y, "outputs") else y
-            for name, y in zip(subject.outputs(a), found, strict=False)
-        ]
+
+    if "outputs" in sides:
+        named = zip(subject.outputs(a), found, strict=False)
+        found = [_reshaped(subject, name, y, a, is_input=False) for name, y in named]
     return [np.conj(y) for y in found] if "unconjugated" in knobs else found

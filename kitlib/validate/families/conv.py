@@ -146,9 +146,10 @@ def variants(subject: Subject) -> Variants:
         return found
     if subject.name in ("conv2d_transpose", "conv2d_backprop_input"):
         found = {"transpose-crop-side": found.pop("same-extra-first"), **found}
+    if subject.name == "conv2d_transpose":
+        found["transpose-size-short"] = [{"short": ("VALID",)}, {"short": ("VALID", "SAME")}]
     orders = [(order, filters) for order in ("by pixel", "by tap") for filters in (False, True)]
     return found | {
-        "transpose-size-short": [{"short": ("VALID",)}, {"short": ("VALID", "SAME")}],
         "overlap-overwritten": [{"overwrite": how} for how in orders],
         "backprop-ignores-stride": [{"unit steps": True}],
     }

@@ -132,26 +132,32 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms]:
     return [Terms(count, size) for size in sizes[: len(outputs)]]
 
 
+def _variance(x: Array, axes: tuple[int, ...] | None, unbiased: bool) -> Array:
+    variance = x.var(axes, keepdims=True)
+    count = x.size // variance.size
+    return variance * count / max(count - 1, 1) if unbiased else variance
+
+
 def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
     x, axes, training = a["x"], other_axes(a), a.get("mean") is None
     if not x.size:
         return subject.run(a)
-    mean, returned = x.mean(axes), x.var(axes, ddof="returns biased" not in knobs)
+    mean = x.mean(axes)
+    returned = _variance(x, axes, unbiased="returns biased" not in knobs).ravel()
     if subject.name == "moving_statistics":
         keep = 1 - a["decay"] if "reversed" in knobs else a["decay"]
         news = {"moving_mean": mean, "moving_variance": returned}
         return [keep * a[name] + (1 - keep) * new for name, new in news.items()]
     epsilon = knobs.get("epsilon", a["epsilon"])
     if subject.gradient:
-        held = {"mean": mean, "variance": x.var(axes), "is_training": None}
-        return subject.run(
-            a | {"epsilon": epsilon} | (held if training and "held" in knobs else {})
-        )
+        if training and "held" in knobs:
+            a = a | {"mean": mean, "variance": x.var(axes), "is_training": None}
+        return subject.run(a | {"epsilon": epsilon})
 
     if training:
         over = {None: axes, "batch": (0,), "image": axes[1:], "all": None}[knobs.get("axes")]
         centre = x.mean(over, keepdims=True)
-        variance = x.var(over, keepdims=True, ddof="unbiased" in knobs)
+        variance = _variance(x, over, unbiased="unbiased" in knobs)
         # Over too few values the variance can be tiny, and the candidate's rounding is magnified.
         unknown = (variance < x.var(axes, keepdims=True) / 20) & (over != axes)
         statistics = [mean, returned] if over == axes else [None, None]

@@ -61,6 +61,13 @@ def _winners(cells: Array, real: Array, knobs: Knobs) -> Array:
     return np.where(nans.any(0), nans, wins)
 
 
+def _one_winner(wins: Array, cells: Array, tie: str | None) -> Array:
+    first, last = wins.argmax(0), len(wins) - 1 - wins[::-1].argmax(0)
+    if tie == "last NaN":  # `if value > best or isnan(value)`
+        return np.where((cells != cells).any(0), last, first)
+    return last if tie == "last" else first
+
+
 def _indices(winner: Array, x: Array, windows: list[Axis], a: Arguments, knobs: Knobs) -> Array:
     rows, columns = windows
     n, r, c, k = np.indices(winner.shape, sparse=True)
@@ -108,7 +115,7 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
     else:
         wins = _winners(cells, np.stack([inside[at] for _, _, at in taps(windows)]), knobs)
         tie = knobs.get("tie")
-        winner = len(wins) - 1 - wins[::-1].argmax(0) if tie == "last" else wins.argmax(0)
+        winner = _one_winner(wins, cells, tie)
         one_hot = np.arange(len(wins)).reshape(-1, 1, 1, 1, 1) == winner
         shares = wins / wins.sum(0) if tie == "shared" else wins if tie == "copied" else one_hot
         y = np.take_along_axis(cells, winner[None], 0)[0]
@@ -117,8 +124,9 @@ def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
         found = [y]
         if subject.name == "max_pool_with_argmax":
             indices = _indices(winner, x, windows, a, knobs)
-            # NaNs are not equal, so a rule for ties need not hold among them.
-            found.append(np.ma.array(indices, mask=(y != y) & (tie is not None)))
+            # Code with any other mistake may also pick any of a window's NaNs.
+            free = (y != y) & (wins.sum(0) > 1) & bool(knobs) & (tie != "last NaN")
+            found.append(np.ma.array(indices, mask=free))
         if (floor := knobs.get("floor")) is not None:
             shares = shares * ~(y <= floor)
             found = [np.maximum(y, floor), *(np.ma.array(i, mask=y <= floor) for i in found[1:])]
@@ -153,6 +161,7 @@ def variants(subject: Subject) -> Variants:
         found["nan-dropped"] = [{"nan": "skipped"}, {"nan": "first"}]
         found["max-starts-finite"] = [{"floor": start} for start in FINITE_STARTS]
     if subject.name == "max_pool_with_argmax":
+        found["tie-last"] = [{"tie": "last"}, {"tie": "last NaN"}]
         found["argmax-includes-batch"] = [{"batch": True}]
         found["argmax-omits-batch"] = [{"batch": False}]
         found["argmax-per-plane"] = [{"plane": how} for how in ("alone", "images", "planes")]

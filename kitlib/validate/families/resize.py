@@ -24,12 +24,24 @@ ROUNDINGS: dict[str, Any] = {
 }
 
 
+def _ratio(n: int, outputs: int, coordinates: str) -> Fraction:
+    aligned = coordinates == "align_corners" and min(n, outputs) > 1
+    return Fraction(n - aligned, outputs - aligned)
+
+
+def _doubt(n: int, outputs: int, coordinates: str) -> float:
+    """How far floats may move a position: not at all, if the ratio is a power of two."""
+    ratio = _ratio(n, outputs, coordinates)
+    return 0 if (ratio.numerator * ratio.denominator).bit_count() == 1 else n * 2**-21
+
+
 @functools.cache
-def _is_ambiguous(n: int, outputs: int) -> bool:
-    """Whether a sample can fall on a cell's edge or centre, at a ratio that floats must round."""
-    ratios = [Fraction(n, outputs), Fraction(n - 1, max(outputs - 1, 1))]
-    inexact = [r.denominator for r in ratios if r.denominator & (r.denominator - 1)]
-    return any(q < outputs or q % 2 == 0 for q in inexact)
+def _is_ambiguous(n: int, outputs: int, coordinates: str) -> bool:
+    """Whether correct code can disagree on the nearest cell, by rounding a position another way."""
+    positions, doubt = _positions(n, outputs, coordinates, "exact"), _doubt(n, outputs, coordinates)
+    rounded = ROUNDINGS["down" if coordinates == "asymmetric" else "halves up"]
+    low, high = (rounded(positions + nudge).clip(0, n - 1) for nudge in (-doubt, doubt))
+    return bool((low != high).any())
 
 
 def draw(d: Draw, name: str) -> Arguments:
@@ -42,7 +54,7 @@ def draw(d: Draw, name: str) -> Arguments:
         sizes = [2 * n if n % 2 else n // 2 for n in size]
         sizes = [(n + 1) // 2 for n in size] if coordinates == "align_corners" else sizes
     for axis, outputs in enumerate(size):  # leave out the sizes at which correct code disagrees
-        while method == "nearest" and _is_ambiguous(sizes[axis], outputs):
+        while method == "nearest" and _is_ambiguous(sizes[axis], outputs, coordinates):
             sizes[axis] += 1
     x = d.images((d.batch(), *sizes, d.size("channels", 1, 3)), layout)
     if len(x) and d.pick("rank", [4, 4, 4, 3]) == 3:
@@ -66,9 +78,8 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms | 
 def _positions(n: int, outputs: int, coordinates: str, precision: Any) -> Array:
     if precision != "exact":
         return resize_taps.positions(n, outputs, coordinates, precision)
-    aligned = coordinates == "align_corners" and min(n, outputs) > 1
-    half = 0.5 * (coordinates == "half_pixel")
-    return (np.arange(outputs) + half) * (n - aligned) / (outputs - aligned) - half
+    ratio, half = _ratio(n, outputs, coordinates), 0.5 * (coordinates == "half_pixel")
+    return (np.arange(outputs) + half) * ratio.numerator / ratio.denominator - half
 
 
 def _matrix(n: int, outputs: int, a: Arguments, knobs: Knobs) -> Array:
@@ -76,6 +87,8 @@ def _matrix(n: int, outputs: int, a: Arguments, knobs: Knobs) -> Array:
     coordinates, style = knobs.get("coordinates", (a["coordinates"], None))
     style = style or a["coordinates"]
     centres = _positions(n, outputs, coordinates, knobs.get("precision", np.float32))
+    if "nudge" in knobs:
+        centres = centres + knobs["nudge"] * _doubt(n, outputs, coordinates)
     matrix, every = np.zeros((outputs, n)), np.arange(outputs)
     if a["method"] == "nearest":
         rounded = ROUNDINGS[knobs.get("round", "down" if style == "asymmetric" else "halves up")]
@@ -104,16 +117,26 @@ def _matrix(n: int, outputs: int, a: Arguments, knobs: Knobs) -> Array:
     return matrix
 
 
+def _in_doubt(n: int, outputs: int, a: Arguments, knobs: Knobs) -> Array:
+    """[outputs, inputs]: the weights of a mistaken nearest resize that rounding could change."""
+    if a["method"] != "nearest" or not {"coordinates", "round"} & set(knobs):
+        return np.zeros((outputs, n), bool)
+    low, high = (_matrix(n, outputs, a, {**knobs, "nudge": way}) for way in (-1, 1))
+    return low != high
+
+
 def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    y = a["upstream" if subject.gradient else "x"]
+    y, unknown = a["upstream" if subject.gradient else "x"], np.False_
     for axis, outputs in zip(image_axes(y.ndim, a["data_format"]), a["size"], strict=True):
-        matrix = _matrix(a["x"].shape[axis], outputs, a, knobs)
+        along = a["x"].shape[axis], outputs, a, knobs
+        matrix, doubtful = _matrix(*along), _in_doubt(*along).any(0 if subject.gradient else 1)
         if a["method"] == "nearest" and not subject.gradient:
             y = y.take(matrix.argmax(1), axis)
         else:
             weights = matrix if subject.gradient else matrix.T
             y = (y.swapaxes(axis, -1) @ weights).swapaxes(axis, -1)
-    return [y]
+        unknown = unknown | doubtful.reshape(-1, *[1] * (y.ndim - 1 - axis % y.ndim))
+    return [np.ma.array(y, mask=np.broadcast_to(unknown, y.shape)) if unknown.any() else y]
 
 
 def variants(subject: Subject) -> Variants:

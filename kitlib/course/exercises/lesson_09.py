@@ -1,0 +1,116 @@
+"""Pooling, argmax and unpooling."""
+
+import numpy as np
+
+import kitlib as kl
+from kitlib.course.kinds import Backward, Forward, Predict
+
+
+def predicted_index() -> int:
+    x = np.zeros((2, 4, 6, 3), np.float32)
+    x[1, 2, 5, 1] = 1
+    values, indices = kl.max_pool_with_argmax(x, 2, 2)
+    return indices[values == 1].item()
+
+
+def max_pool(x: np.ndarray, ksize: tuple[int, int], strides: tuple[int, int]) -> np.ndarray:
+    rows = (x.shape[1] - ksize[0]) // strides[0] + 1
+    columns = (x.shape[2] - ksize[1]) // strides[1] + 1
+    best = np.full((len(x), rows, columns, x.shape[3]), -np.inf, x.dtype)
+    for i, j in np.ndindex(ksize):  # cell (i, j) of every window at once
+        cells = x[:, i :: strides[0], j :: strides[1]][:, :rows, :columns]
+        best = np.maximum(best, cells)
+    return best
+
+
+def max_pool_with_bug(
+    x: np.ndarray, ksize: tuple[int, int], strides: tuple[int, int]
+) -> np.ndarray:
+    rows = (x.shape[1] - ksize[0]) // strides[0] + 1
+    columns = (x.shape[2] - ksize[1]) // strides[1] + 1
+    best = np.zeros((len(x), rows, columns, x.shape[3]), x.dtype)
+    for i, j in np.ndindex(ksize):  # cell (i, j) of every window at once
+        cells = x[:, i :: strides[0], j :: strides[1]][:, :rows, :columns]
+        best = np.maximum(best, cells)
+    return best
+
+
+def avg_pool_backward(
+    upstream: np.ndarray, x: np.ndarray, ksize: tuple[int, int], strides: tuple[int, int]
+) -> np.ndarray:
+    dx = np.zeros_like(x)
+    for r, c in np.ndindex(upstream.shape[1:3]):
+        top, left = r * strides[0], c * strides[1]
+        share = upstream[:, r, c] / (ksize[0] * ksize[1])
+        dx[:, top : top + ksize[0], left : left + ksize[1]] += share[:, None, None]
+    return dx
+
+
+def max_pool_backward(
+    upstream: np.ndarray, x: np.ndarray, ksize: tuple[int, int], strides: tuple[int, int]
+) -> np.ndarray:
+    dx = np.zeros_like(x)
+    for n, r, c, k in np.ndindex(upstream.shape):
+        top, left = r * strides[0], c * strides[1]
+        window = x[n, top : top + ksize[0], left : left + ksize[1], k]
+        i, j = divmod(window.argmax(), ksize[1])  # argmax gives the first of equal maxima
+        dx[n, top + i, left + j, k] += upstream[n, r, c, k]
+    return dx
+
+
+EXERCISES = [
+    Predict(
+        "pool/index",
+        "An argmax index",
+        predicted_index,
+        traps=[
+            (17, "That is PyTorch's index, within one channel. kitlib counts the channels too."),
+            (124, "That counts the first picture too. By default, each picture starts at 0."),
+            (41, "That is the index in NCHW. In NHWC, the channels of one pixel lie together."),
+            (40, "A row has 6 columns. It is the columns that multiply the row, not the rows."),
+            (51, "That is where the pixel starts. Add the channel."),
+        ],
+        hints=[
+            "How many whole pixels come before row 2, column 5, with 6 in each row?",
+            "Each of those pixels takes 3 cells. The batch is not counted.",
+        ],
+    ),
+    Forward(
+        "pool/maximum",
+        "Mend a max pooling",
+        max_pool,
+        op="max_pool2d",
+        bug=max_pool_with_bug,
+        hints=[
+            "What can a feature map hold that a photograph cannot?",
+            "The first value of `best` competes in every window. Start from one that cannot win.",
+        ],
+        explanation="Starting from the window's own first cell works too, and suits any dtype.",
+    ),
+    Backward(
+        "pool/average-backward",
+        "Share a gradient out",
+        avg_pool_backward,
+        op="avg_pool2d",
+        hints=[
+            "Start from `np.zeros_like(x)`, and loop over the rows and columns of `upstream`.",
+            "Add `upstream[:, r, c]`, divided by the window's area, to every cell of the window. "
+            "It needs two axes of size 1 to broadcast: `[:, None, None]`.",
+        ],
+        explanation="The values of `x` were never needed, because a mean is linear.",
+    ),
+    Backward(
+        "pool/max-backward",
+        "Send a gradient to the winners",
+        max_pool_backward,
+        op="max_pool2d",
+        where=lambda x: x.size <= 4000,
+        hints=[
+            "Loop over `np.ndindex(upstream.shape)`, and cut out that output's window of `x`.",
+            "`window.argmax()` is the first winner, counted along the rows. `divmod` by the "
+            "window's width turns it into a row and a column.",
+            "Add to that cell of the gradient, since it may win other windows too.",
+        ],
+        explanation="Saving the indices in the forward pass would spare this second search.",
+    ),
+]

@@ -1,0 +1,141 @@
+"""Prefetching, and kernels whose threads are stepped in Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import kitlib as kl
+from kitlib.course.compare import brief
+from kitlib.course.kinds import Judged, Predict
+from kitlib.devices.arrays import Array
+
+
+def predicted_times() -> tuple[int, int]:
+    batches, load, compute = 10, 5, 2
+    finished = 0
+    for batch in range(1, batches + 1):  # each waits for its own load, and for the one before
+        finished = max(finished, batch * load) + compute
+    return batches * (load + compute), finished
+
+
+def predicted_cells() -> list[int]:
+    blocks, block_size = 3, 4
+    return list(range(1 * block_size + 2, 43, blocks * block_size))
+
+
+def nchw_bias_kernel(
+    thread: int, threads: int, x: Array, bias: Array, y: Array, pixels: int
+) -> None:
+    for i in range(thread, len(y), threads):
+        y[i] = x[i] + bias[i // pixels % len(bias)]
+
+
+def bias_gradient_kernel(thread: int, threads: int, upstream: Array, dbias: Array) -> None:
+    for channel in range(thread, len(dbias), threads):
+        for i in range(channel, len(upstream), len(dbias)):
+            dbias[channel] += upstream[i]
+
+
+def bias_gradient_kernel_with_bug(thread: int, threads: int, upstream: Array, dbias: Array) -> None:
+    for i in range(thread, len(upstream), threads):
+        dbias[i % len(dbias)] += upstream[i]
+
+
+def launch_fault(
+    kernel: Callable[..., Any], threads: int, before: list[Array], want: Array, after: list[int]
+) -> str | None:
+    """Run each thread alone on an output of zeros, to see what it writes. `want` holds no zero."""
+    outputs = np.zeros((threads, want.size), want.dtype)
+    for thread, output in enumerate(outputs):
+        kernel(thread, threads, *(x.flatten() for x in before), output, *after)
+    written, got, want = outputs != 0, outputs.sum(axis=0), want.ravel()
+    given = f"With {threads} threads and {want.size} output cells,"
+    for cell in range(want.size):
+        writers = np.flatnonzero(written[:, cell])
+        if len(writers) > 1:
+            both = f"threads {writers[0]} and {writers[1]} both write cell {cell}"
+            return f"{given} {both}. Give each cell one owner."
+        if not len(writers):
+            return f"{given} no thread writes cell {cell}."
+        if got[cell] != want[cell]:
+            return f"{given} cell {cell} is {brief(got[cell])}, and should be {brief(want[cell])}."
+    if (most := written.sum(axis=1).max()) > -(-want.size // threads):
+        return f"{given} one thread writes {most} of them. Share the work evenly."
+    return None
+
+
+def judge_bias(kernel: Callable[..., Any], rng: np.random.Generator) -> str | None:
+    for threads, shape in [(4, (1, 2, 1, 3)), (5, (2, 3, 2, 4)), (16, (3, 2, 1, 2))]:
+        x = rng.integers(1, 10, shape).astype(np.float32)
+        bias = 10 * np.arange(1, shape[1] + 1, dtype=np.float32)
+        want = kl.bias_add(x, bias, data_format="NCHW")
+        if fault := launch_fault(kernel, threads, [x, bias], want, [shape[2] * shape[3]]):
+            return f"`x` had shape `{shape}`. {fault}"
+    return None
+
+
+def judge_bias_gradient(kernel: Callable[..., Any], rng: np.random.Generator) -> str | None:
+    for threads, shape in [(4, (2, 3)), (3, (5, 7)), (8, (6, 2))]:
+        upstream = rng.integers(1, 10, shape).astype(np.float32)
+        if fault := launch_fault(kernel, threads, [upstream], upstream.sum(axis=0), []):
+            return fault
+    return None
+
+
+EXERCISES = [
+    Predict(
+        "gpu/prefetch",
+        "What does prefetching save?",
+        predicted_times,
+        traps=[
+            ((70, 50), "The last batch must still be computed after it has been loaded."),
+            ((70, 25), "The loads still happen one after another, and they are the slower part."),
+            ((70, 20), "Prefetching hides the shorter of the two, and here that is the computing."),
+        ],
+        hints=[
+            "With prefetching, the loader never has to wait here. When does its last load end?",
+            "What is left to do at that moment?",
+        ],
+        explanation="The loader sets the pace, so a faster GPU would save almost nothing.",
+    ),
+    Predict(
+        "gpu/thread-cells",
+        "Whose cells?",
+        predicted_cells,
+        traps=[
+            ([6, 18, 30], "Cell 42 is the last of the 43, and it needs an owner too."),
+            ([2, 14, 26, 38], "That is thread 2 of block 0. Add the threads of earlier blocks."),
+            ([5, 17, 29, 41], "A block has 4 threads, and blocks and threads count from 0."),
+            (list(range(6, 43, 4)), "The stride is the number of threads in the whole grid."),
+        ],
+        hints=[
+            "Its number in the grid is `blockIdx.x * blockDim.x + threadIdx.x`.",
+            "It starts at that cell, and steps by `gridDim.x * blockDim.x`.",
+        ],
+    ),
+    Judged(
+        "gpu/kernel",
+        "A kernel for channels first",
+        nchw_bias_kernel,
+        judge=judge_bias,
+        hints=[
+            "The loop is the lesson's. Only the channel of flat cell `i` differs.",
+            "In NCHW, `pixels` cells in a row belong to one channel, so `i // pixels` counts "
+            "planes. After the last channel, the next picture starts again at channel 0.",
+        ],
+        explanation="Most of writing a kernel is turning a flat index back into coordinates.",
+    ),
+    Judged(
+        "gpu/race",
+        "Mend a racing backward pass",
+        bias_gradient_kernel,
+        bug=bias_gradient_kernel_with_bug,
+        judge=judge_bias_gradient,
+        hints=[
+            "The threads share out the inputs. With 4 threads and 3 channels, who writes cell 0?",
+            "Run the grid-stride loop over the channels. Each thread sums the whole of its own.",
+        ],
+        explanation="With few channels, most threads idle. Fast kernels sum in two stages instead.",
+    ),
+]

@@ -1,0 +1,54 @@
+"""Softmax and cross entropy on the CPU, a few rows at a time so that they stay in the cache.
+
+Along a row NumPy adds in pairs, so these sums do not drift and need no double precision.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.devices.threads import in_parallel
+from kitlib.graph.dtypes import accumulator, widen
+from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.ops.segments import check_range
+
+
+def _each_piece(finish: Callable[[slice, Array], None], logits: Array) -> None:
+    """Call `finish(rows, their logits less each row's maximum)`."""
+    matrix = logits.reshape(-1, logits.shape[-1])
+
+    def compute(rows: slice) -> None:
+        part = np.ascontiguousarray(widen(matrix[rows]))
+        finish(rows, part - part.max(1, keepdims=True))
+
+    with np.errstate():  # which also puts the buffer's size back
+        np.setbufsize(512)  # NumPy copies rows that are shorter than its buffer
+        in_parallel(compute, pieces(*matrix.shape), logits)
+
+
+def softmax(logits: Array, axis: int) -> Array | None:
+    if not large_on_cpu(logits) or axis not in (-1, logits.ndim - 1):
+        return None
+    y = np.empty(logits.shape, logits.dtype).reshape(-1, logits.shape[-1])
+
+    def finish(rows: slice, shifted: Array) -> None:
+        weights = np.exp(shifted, out=shifted)
+        np.divide(weights, weights.sum(1, keepdims=True), out=y[rows], casting="unsafe")
+
+    _each_piece(finish, logits)
+    return y.reshape(logits.shape)
+
+
+def cross_entropy(logits: Array, labels: Array) -> Array | None:
+    if not large_on_cpu(logits):
+        return None
+    check_range("labels", labels, logits.shape[-1])
+    losses, flat = np.empty(labels.size, accumulator(logits.dtype)), labels.reshape(-1)
+
+    def finish(rows: slice, shifted: Array) -> None:
+        chosen = shifted[np.arange(len(shifted)), flat[rows]]
+        losses[rows] = np.log(np.exp(shifted, out=shifted).sum(1)) - chosen
+
+    _each_piece(finish, logits)
+    return losses.reshape(labels.shape)

@@ -1,0 +1,201 @@
+"""Pooling with small windows.
+
+The CPU pools the rows and then the columns, which takes k + k steps in place of k · k.
+On a GPU each op is one kernel.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, on_gpu
+from kitlib.devices.kernels import Kernel
+from kitlib.devices.threads import in_parallel
+from kitlib.graph.dtypes import FLOAT, accumulator
+from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.ops.pool_windows import Pool
+from kitlib.ops.window_axis import Axis, span
+from kitlib.ops.windows import nhwc
+
+_max = Kernel(__file__, "max_pool", FLOAT)
+_argmax = Kernel(__file__, "max_pool_argmax", FLOAT)
+_max_backward = Kernel(__file__, "max_pool_backward", FLOAT)
+_average = Kernel(__file__, "avg_pool", FLOAT)
+_average_backward = Kernel(__file__, "avg_pool_backward", FLOAT)
+
+MOST_TAPS = 8  # along an axis. Longer sums need double precision, and on a GPU more threads
+LONG_RUN = 1024  # values in a row of memory, from which NumPy's loops are at full speed
+
+
+def _small_windows(x: Array, ksize: Any, **geometry: Any) -> Pool | None:
+    """The windows, if this module is for them."""
+    dense = geometry.get("dilations", (1, 1)) == (1, 1) and max(geometry["strides"]) <= MOST_TAPS
+    wanted = _max.serves(x) or (dense and large_on_cpu(x))
+    return Pool(x, ksize, **geometry) if wanted and max(ksize) <= MOST_TAPS else None
+
+
+def _launch(kernel: Kernel, pool: Pool, items: Array, *rest: Any) -> None:
+    """Every kernel takes first the array that it has an item for each element of."""
+    arrays = [nhwc(a, pool.data_format) if on_gpu(a) else a for a in (items, *rest)]
+    kernel(items.size, *arrays, pool.rows, pool.columns)
+
+
+def maxima(x: Array, **geometry: Any) -> Array | None:
+    if (pool := _small_windows(x, **geometry)) is None:
+        return None
+    y = pool.new_output()
+    if on_gpu(x):
+        _launch(_max, pool, y, x)
+        return y
+    images, pooled = _planes(x, pool), _planes(y, pool)
+
+    def compute(some: slice, rows: slice) -> None:
+        region = _region(images[some], pool, rows, pool.lowest)
+        pooled[some, rows] = _reduced(region, pool, np.maximum)
+
+    _each_piece(compute, images, pool)
+    return y
+
+
+def averages(x: Array, **geometry: Any) -> Array | None:
+    if (pool := _small_windows(x, **geometry)) is None:
+        return None
+    y = pool.new_output()
+    if on_gpu(x):
+        _launch(_average, pool, y, x)
+        return y
+    images, pooled, counts = _planes(x, pool), _planes(y, pool), pool.counts()
+    overflowed = []
+
+    def compute(some: slice, rows: slice) -> None:
+        with np.errstate(over="call", call=lambda *_: overflowed.append(True)):
+            pooled_sums = _reduced(_region(images[some], pool, rows, 0), pool, np.add)
+        np.divide(pooled_sums, counts[:, rows], out=pooled[some, rows], casting="unsafe")
+
+    _each_piece(compute, images, pool)
+    return None if overflowed else y
+
+
+def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
+    if (pool := _small_windows(x, **geometry)) is None:
+        return None
+    y, indices = pool.new_output(), pool.new_output("int64")
+    if on_gpu(x):
+        _launch(_argmax, pool, y, x, indices, _steps(pool, include_batch_in_index))
+        return y, indices
+    images, pooled, found = (_planes(a, pool) for a in (x, y, indices))
+    _, height, width, channels = images.shape
+    # An index is the sum of where the image, the window and the tap each start.
+    per_batch = len(images) if include_batch_in_index else len(images) // len(x)
+    image_starts = np.arange(len(images)) % per_batch * (height * width * channels)
+    top, left = (np.arange(a.outputs) * a.stride - a.before for a in (pool.rows, pool.columns))
+    row_starts = top * (width * channels)
+    column_starts = left[:, None] * channels + np.arange(channels)
+    tap_starts = np.array([(i * width + j) * channels for i, j in np.ndindex(pool.kernel)])
+
+    def compute(some: slice, rows: slice) -> None:
+        region = _region(images[some], pool, rows, pool.lowest)
+        pooled[some, rows] = best = np.ascontiguousarray(_reduced(region, pool, np.maximum))
+        part = found[some, rows]
+        tap_starts.take(_first_tap(region, best, pool, rows), out=part, mode="clip")
+        part += column_starts
+        part += (image_starts[some, None] + row_starts[rows])[:, :, None, None]
+
+    _each_piece(compute, images, pool)
+    return y, indices
+
+
+def max_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
+    if not on_gpu(x) or (pool := _small_windows(x, **geometry)) is None:
+        return None
+    dx, (_, indices) = array_module(x).empty(x.shape, x.dtype), with_argmax(x, False, **geometry)
+    _launch(_max_backward, pool, dx, upstream, indices, _steps(pool, False))
+    return dx
+
+
+def average_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
+    if not on_gpu(x) or (pool := _small_windows(x, **geometry)) is None:
+        return None
+    dx = array_module(x).empty(x.shape, x.dtype)
+    _launch(_average_backward, pool, dx, upstream)
+    return dx
+
+
+def _steps(pool: Pool, with_batch: bool) -> tuple[int, ...]:
+    """How far a flat index moves for each image, row, column and channel."""
+    _, rows, columns, k = pool.images.shape
+    within = (columns * k, k, 1) if pool.data_format == "NHWC" else (columns, 1, rows * columns)
+    return (rows * columns * k * with_batch, *within)
+
+
+def _planes(x: Array, pool: Pool) -> Array:
+    """x as NHWC images. In NCHW, each channel counts as an image of its own."""
+    return x if pool.data_format == "NHWC" else x.reshape(-1, *x.shape[2:], 1)
+
+
+def _each_piece(compute: Callable[[slice, slice], None], images: Array, pool: Pool) -> None:
+    """Call `compute(images, rows of output)`: on several images, or on a band of one."""
+    size, rows = images[0].size, pool.rows.outputs
+    parts = itertools.product(pieces(len(images), size), pieces(rows, size // rows))
+    in_parallel(lambda part: compute(*part), parts, images)
+
+
+def _region(images: Array, pool: Pool, outputs: slice, fill: float) -> Array:
+    """The cells under some rows of windows, padded, widened and contiguous."""
+    rows = span(pool.rows, outputs.start, outputs.stop)
+    columns = span(pool.columns, 0, pool.columns.outputs)
+    dtype = accumulator(images.dtype)
+    if not (rows.padded or columns.padded):
+        return np.ascontiguousarray(images[:, rows.cells], dtype)
+    region = np.full((len(images), rows.length, columns.length, images.shape[3]), fill, dtype)
+    region[:, rows.real, columns.real] = images[:, rows.cells, columns.cells]
+    return region
+
+
+def _reduced(region: Array, pool: Pool, pairwise: Any) -> Array:
+    images, height, width, channels = region.shape
+    rows = _slid(region.reshape(images, height, -1), pool.rows, pairwise)
+    both = _slid(rows.reshape(-1, width, channels), pool.columns, pairwise)
+    return both.reshape(images, -1, *both.shape[1:])[:, :, : pool.columns.outputs]
+
+
+def _slid(x: Array, axis: Axis, pairwise: Any) -> Array:
+    """Reduce each window along the middle axis of x, which is padded already."""
+    starts, run = x.shape[1] - axis.kernel + 1, x.shape[2]
+    if axis.kernel == 1:
+        return x[:, :: axis.stride]
+    if run >= LONG_RUN:
+        return _all_of([x[:, i : i + starts : axis.stride] for i in range(axis.kernel)], pairwise)
+    # Short runs are slow. So slide along the whole of memory, and drop the unwanted windows.
+    flat, result = x.reshape(-1), np.empty(x.shape, x.dtype)
+    count = flat.size - (axis.kernel - 1) * run
+    taps = [flat[i * run :][:count] for i in range(axis.kernel)]
+    _all_of(taps, pairwise, result.reshape(-1)[:count])
+    return result[:, : starts : axis.stride]
+
+
+def _all_of(taps: list[Array], pairwise: Any, out: Array = None) -> Array:
+    out = pairwise(taps[0], taps[1], out=out)
+    return functools.reduce(functools.partial(pairwise, out=out), taps[2:], out)
+
+
+def _first_tap(region: Array, best: Array, pool: Pool, outputs: slice) -> Array:
+    """The number of each window's first real tap that holds its maximum: count the misses."""
+    (rows, columns), (down, across) = best.shape[1:3], (pool.rows.stride, pool.columns.stride)
+    least = best.min()
+    real = None
+    if not least > pool.lowest:  # padding could pass for the maximum, or there is a NaN
+        real = _region(np.ones((1, *pool.images.shape[1:3], 1), bool), pool, outputs, False)
+    missed, count = np.ones(best.shape, bool), np.zeros(best.shape, "uint8")
+    for i, j in itertools.islice(np.ndindex(pool.kernel), math.prod(pool.kernel) - 1):
+        tap = np.s_[:, i : i + rows * down : down, j : j + columns * across : across]
+        values = region[tap]
+        missed &= values != best if real is None else (
+            (values != best) & (values == values) | ~real[tap]
+        )
+        count += missed.view("uint8")
+    return count

@@ -1,0 +1,125 @@
+"""Sums by index, for the scatters, unpooling and the sparse product. The terms are never all made.
+
+Sorting puts equal indices in runs. The CPU adds up all runs of one length together, as a batch
+of matrix products. A GPU gives a thread to each column of each run.
+"""
+
+import math
+
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, on_gpu
+from kitlib.devices.kernels import Kernel
+from kitlib.devices.threads import in_parallel
+from kitlib.graph.dtypes import name_of
+from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+
+DTYPES = ("float32", "float64")
+_chunks = Kernel(__file__, "sum_chunks", DTYPES)
+_groups = Kernel(__file__, "sum_groups", DTYPES)
+_add_runs = Kernel(__file__, "add_runs", DTYPES)
+
+CHUNK = 64  # a longer run is added up in parts, which keeps it accurate and shares it out
+WIDE = 8  # values in a row
+
+
+def sorting_order(indices: Array) -> Array | None:
+    """A stable argsort of indices, none negative. A plain sort is several times faster."""
+    bits = len(indices).bit_length()
+    if not large_on_cpu(indices, 16 * len(indices)) or int(indices.max()) >> (63 - bits):
+        return None
+    keys = indices.astype("int64") << bits
+    keys |= np.arange(len(indices))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys
+
+
+def can_add(indices: Array, rows: Array) -> bool:
+    """Whether `add_rows` is for these rows."""
+    if on_gpu(rows):
+        return _add_runs.serves(rows) and indices.size > 0 and rows.size > 0
+    width = math.prod(rows.shape[1:])
+    large = large_on_cpu(indices, len(indices) * width)
+    return large and width >= WIDE and name_of(rows.dtype) in DTYPES
+
+
+def add_rows(
+    y: Array, indices: Array, rows: Array, sources: Array = None, weights: Array = None
+) -> Array:
+    """y[indices[k]] += weights[k] · rows[sources[k]], in place. y must be contiguous."""
+    xp, order = array_module(y), sorting_order(indices)
+    order = xp.argsort(indices, kind="stable") if order is None else order
+    (_with_kernels if on_gpu(y) else _with_products)(
+        y.reshape(len(y), -1),
+        indices[order].astype("int64", copy=False),
+        rows.reshape(len(rows), -1),
+        (order if sources is None else sources[order]).astype("int64", copy=False),
+        None if weights is None else weights[order],
+    )
+    return y
+
+
+def _with_kernels(y: Array, indices: Array, rows: Array, sources: Array, weights: Array) -> None:
+    xp = array_module(y)
+    terms = rows, sources, xp.empty(0, y.dtype) if weights is None else weights
+    chunks = xp.empty((len(indices) // CHUNK, y.shape[1]), "float64")
+    groups = xp.empty((len(chunks) // CHUNK, y.shape[1]), "float64")
+    starts = xp.searchsorted(indices, xp.arange(len(y) + 1, dtype="int64"))
+    _chunks(chunks.size, *terms, indices, chunks)
+    _groups(groups.size, rows, indices, chunks, groups)
+    _add_runs(y.size, *terms, starts, chunks, groups, y)
+
+
+def _with_products(y: Array, indices: Array, rows: Array, sources: Array, weights: Array) -> None:
+    rows = np.ascontiguousarray(rows)
+    starts = np.flatnonzero(np.diff(indices, prepend=-1))
+    lengths = np.diff(starts, append=len(indices))
+    if lengths.max() > CHUNK:
+        first = (np.arange(len(indices)) - starts.repeat(lengths)) % CHUNK == 0
+        parts = np.zeros((np.count_nonzero(first), y.shape[1]), y.dtype)
+        _with_products(parts, first.cumsum() - 1, rows, sources, weights)
+        return _with_products(y, indices[first], parts, np.arange(len(parts)), None)
+
+    def add(batch: tuple[Array, int]) -> None:
+        entries = batch[0][:, None] + np.arange(batch[1])
+        terms = rows.take(sources[entries], 0)
+        if batch[1] == 1:
+            sums = terms[:, 0] if weights is None else terms[:, 0] * weights[entries]
+        else:
+            sums = terms.sum(1) if weights is None else (weights[entries][:, None] @ terms)[:, 0]
+        named = indices[batch[0]]
+        sums += y.take(named, 0)
+        y[named] = sums
+
+    alike = {int(n): starts[lengths == n] for n in np.flatnonzero(np.bincount(lengths))}
+    batches = [
+        (runs[some], n) for n, runs in alike.items() for some in pieces(len(runs), n * y.shape[1])
+    ]
+    in_parallel(add, batches, y, uses_blas=weights is not None)
+
+
+def sum_by_index(indices: Array, rows: Array, count: int) -> Array | None:
+    if not can_add(indices, rows):
+        return None
+    return add_rows(array_module(rows).zeros((count, *rows.shape[1:]), rows.dtype), indices, rows)
+
+
+def last_rows(params: Array, indices: Array, rows: Array) -> Array | None:
+    """params with the last of the rows that go to each of its own."""
+    xp = array_module(params)
+    if on_gpu(params) and rows.size and rows.dtype == params.dtype:  # no size depends on a value
+        order = xp.argsort(indices, kind="stable")
+        ends = xp.searchsorted(indices[order], xp.arange(len(params)), side="right")
+        last = order[xp.maximum(ends - 1, 0)]
+        named = indices[last] == xp.arange(len(params))
+        return xp.where(named.reshape(-1, *[1] * (params.ndim - 1)), rows[last], params)
+    if not large_on_cpu(rows) or (order := sorting_order(indices)) is None:
+        return None
+    last, y = order[np.flatnonzero(np.diff(indices[order], append=-1))], params.copy()
+
+    def copy(some: slice) -> None:
+        y[indices[last[some]]] = rows[last[some]]
+
+    in_parallel(copy, pieces(len(last), rows[0].size), y)
+    return y

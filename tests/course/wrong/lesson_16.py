@@ -1,0 +1,44 @@
+def channels_last(thread, threads, x, bias, y, pixels):
+    for i in range(thread, len(y), threads):
+        y[i] = x[i] + bias[i % len(bias)]
+
+
+def one_cell(thread, threads, x, bias, y, pixels):
+    if thread < len(y):
+        y[thread] = x[thread] + bias[thread // pixels % len(bias)]
+
+
+def one_picture(thread, threads, x, bias, y, pixels):
+    for i in range(thread, len(y), threads):
+        y[i] = x[i] + bias[i // pixels]
+
+
+def subtotals(thread, threads, upstream, dbias):
+    for channel in range(len(dbias)):
+        dbias[channel] += upstream[channel :: len(dbias)][thread::threads].sum()
+
+
+def first_thread_only(thread, threads, upstream, dbias):
+    if thread == 0:
+        dbias[:] = upstream.reshape(-1, len(dbias)).sum(axis=0)
+
+
+def one_channel(thread, threads, upstream, dbias):
+    if thread < len(dbias):
+        dbias[thread] = upstream[thread :: len(dbias)].sum()
+
+
+WRONG = {
+    "gpu/prefetch": [((70, 50), "last batch"), ([70, 20], "shorter of the two")],
+    "gpu/thread-cells": [([6, 18, 30], "Cell 42"), (range(6, 43, 4), "whole grid")],
+    "gpu/kernel": [
+        (channels_last, "and should be"),
+        (one_cell, "no thread writes cell 4"),
+        (one_picture, "IndexError"),
+    ],
+    "gpu/race": [
+        (subtotals, "both write cell 0"),
+        (first_thread_only, "Share the work"),
+        (one_channel, "no thread writes cell 3"),
+    ],
+}

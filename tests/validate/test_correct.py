@@ -1,0 +1,75 @@
+"""No false alarm on correct code, however it is written."""
+
+import numpy as np
+import pytest
+
+import kitlib as kl
+from tests.validate import right as r
+from tests.validate.right import backward, forward
+
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+COMPLEX = ["complex64", "complex128"]
+
+
+@pytest.mark.parametrize("code", r.WRITTEN + r.REWRITTEN, ids=str)
+def test_every_float_type(code, seed):
+    report = code.check(dtypes=FLOATS, seed=seed)
+    assert report.passed, report
+
+
+# One of each kind of error bound.
+@pytest.mark.parametrize(
+    "code",
+    [r.shortest, r.bilinear_gather, r.welford, r.norm_in_steps, r.loss_rows, r.sigmoid_backward],
+    ids=str,
+)
+def test_twenty_seeds(code):
+    for seed in range(20):
+        report = code.check(dtypes=FLOATS[seed % 4], seed=seed)
+        assert report.passed, report
+
+
+OTHER_TYPES = [
+    (r.im2col, ["int32"]),
+    (r.max_by_slices, ["uint8", "int32"]),
+    (r.nearest, ["uint8", "int64"]),
+    (r.bilinear_gather, ["uint8", "int32"]),
+    (r.space_to_depth, ["int8", "bool", "complex64"]),
+    (r.scatter_add, ["int32", "int64", *COMPLEX]),
+    (r.scatter_loop, ["int32", "complex64"]),
+    (r.sparse_loop, ["int32", *COMPLEX]),
+    (r.rank_one, ["int32", *COMPLEX]),
+    (r.running_sum, ["complex64"]),
+    (r.multiply_backward, COMPLEX),
+    (r.tanh_backward, COMPLEX),
+    (r.sigmoid, COMPLEX),
+    (forward("mod", lambda x, y: x - x // y * y), ["int8", "int32", "int64"]),
+    (forward("floordiv", lambda x, y: x // y), ["uint8", "int32", "int64"]),
+    (forward("square", lambda x: x * x), ["int32", *FLOATS, *COMPLEX]),
+    (forward("abs", lambda x: np.sqrt(x.real**2 + x.imag**2)), COMPLEX),
+    (forward("truediv", lambda x, y: x * y.conj() / abs(y) ** 2), COMPLEX),
+    (forward("rsqrt", lambda x: np.sqrt(x) ** x.dtype.type(-1)), [*FLOATS, *COMPLEX]),
+    (forward("tanh", lambda x: 2 / (1 + np.exp(-2 * x)) - 1), ["float32", "float64"]),
+    (forward("relu", lambda x: np.where(x < 0, x.dtype.type(0), x)), [*FLOATS, "int32"]),
+    (forward("round", lambda x: np.rint(x)), FLOATS),
+    (backward("sqrt", lambda dy, x: dy / np.conj(np.sqrt(x) + np.sqrt(x))), [*FLOATS, *COMPLEX]),
+    (backward("relu", lambda dy, x: dy * (x > 0)), FLOATS),
+]
+
+
+@pytest.mark.parametrize(("code", "dtypes"), OTHER_TYPES, ids=[str(c) for c, _ in OTHER_TYPES])
+def test_other_types_and_formulas(code, dtypes, seed):
+    report = code.check(dtypes=dtypes, seed=seed)
+    assert report.passed, report
+
+
+def test_a_convolution_by_fft_needs_only_more_room(seed):
+    def conv(x, w):
+        size = x.shape[1:3]
+        image, kernel = np.fft.rfft2(x, size, (1, 2)), np.fft.rfft2(w, size, (0, 1))
+        y = np.fft.irfft2(np.einsum("nhwc,hwco->nhwo", image, kernel.conj()), size, (1, 2))
+        return y[:, : size[0] - len(w) + 1, : size[1] - w.shape[1] + 1]
+
+    report = kl.check(conv, "conv2d", seed=seed, accuracy=1000)
+    assert report.passed, report
+    assert kl.check(conv, "conv2d", seed=seed).causes == []
