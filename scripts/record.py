@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import os
 import pkgutil
+import re
 import sys
 from pathlib import Path
 
@@ -70,6 +71,9 @@ def tidy_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
         else:
             tidy.append(output)
             streams[output.name] = output
+    for output in tidy:
+        if output.output_type == "stream":  # of a progress bar's redrawings, keep the last
+            output.text = re.sub(r"[^\n]*\r(?=[^\n])", "", output.text)
     return tidy
 
 

@@ -11,9 +11,6 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 (PLUGIN,) = PROJECT["entry-points"]["pytest11"].values()
-IN_THE_PACKAGE = pytest.mark.xfail(
-    PLUGIN.startswith("kitlib."), reason="loading a module of kitlib imports kitlib", strict=True
-)
 
 MARKED = """
 import pytest
@@ -122,7 +119,6 @@ def test_a_projects_own_marker_is_left_to_it_and_the_fixture_still_skips(run_pyt
     assert (code, "5 passed, 1 skipped" in output) == (0, True), output
 
 
-@IN_THE_PACKAGE
 def test_a_project_that_does_not_use_kitlib_loads_none_of_it_and_skips_nothing(run_pytest):
     check = "def test(): import sys; assert not {'kitlib', 'numpy'} & set(sys.modules)"
     code, output = run_pytest(MARKED + check)

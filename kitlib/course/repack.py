@@ -11,6 +11,7 @@ from kitlib.course.lessons import PACKAGE, WorkshopError
 
 # pyproject.toml also installs this file of the package outside it.
 SHARED = {"course/jupyter_server.json": "etc/jupyter/jupyter_server_config.d/kitlib.json"}
+TOP_LEVEL = {"kitlib", "pytest_kitlib.py"}
 INSTALLERS_OWN = {"INSTALLER", "RECORD", "REQUESTED", "direct_url.json"}
 
 
@@ -23,7 +24,7 @@ def repack() -> tuple[str, bytes]:
     record = f"{stem}.dist-info/RECORD"
     members = {f"{stem}.data/data/{to}": (PACKAGE / at).read_bytes() for at, to in SHARED.items()}
     for file in installed.files:
-        in_package = file.parts[0] == "kitlib" and "__pycache__" not in file.parts
+        in_package = file.parts[0] in TOP_LEVEL and "__pycache__" not in file.parts
         in_record = file.parts[0] == f"{stem}.dist-info" and file.name not in INSTALLERS_OWN
         if in_package or (in_record and not file.name.startswith("uv_")):
             members[file.as_posix()] = file.read_binary()

@@ -119,6 +119,8 @@ def as_arrays(inputs: Inputs, arguments: Arguments) -> Arguments:
     )
 
     def convert(name: str, x: Any) -> Any:
+        if _OWN_DTYPE.get(name) == "int64" and as_array(name, x).dtype == bool:
+            return as_array(name, x, None, device)  # a mask is not indices: let the op refuse it
         dtype = np.dtype(_OWN_DTYPE[name]) if name in _OWN_DTYPE else dtypes[0]
         return as_array(name, x, accumulator(dtype) if name in _NEVER_HALF else dtype, device)
 

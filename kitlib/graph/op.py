@@ -189,7 +189,10 @@ def _as_input(x: Any, device: str, waits: bool) -> Tensor:
         with current(device):
             return Tensor(Spec(x.shape, x.dtype), device, move(x, device).copy())
     is_variable = type(x) is not Tensor
-    return copy_to(x, device) if x.device != device or (is_variable and not waits) else x
+    if x.device == device and (waits or not is_variable):
+        return x
+    with setting(mode, "graph", waits):  # a graph copies a variable afresh on each run
+        return copy_to(x, device)
 
 
 def copy_to(x: Tensor, device: str) -> Tensor:

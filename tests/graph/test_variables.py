@@ -106,10 +106,7 @@ def test_a_run_reads_the_values_at_its_start_and_applies_every_change():
     assert kl.evaluate([changes, twice, v]) == [[22, 34], 24, 12]
 
 
-def test_a_graph_reads_a_variable_afresh_from_any_device(request, device, kitlib_mode):
-    if device != "cpu" and kitlib_mode == "eager":
-        reason = "outside graph_mode(), a variable on another device is copied only once"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_a_graph_reads_a_variable_afresh_from_any_device(device, kitlib_mode):
     v = kl.Variable(1.0)
     with kl.device(device):
         x = kl.placeholder("float32", ())

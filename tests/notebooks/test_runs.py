@@ -52,7 +52,7 @@ def test_require_gpu_fails_an_op_lesson_that_stayed_on_the_cpu(copy):
     copy.write("cpu", ON_DEVICE)
     copy.write("gpu", "import tests.standin, os; del os.environ['KITLIB_DEVICE']",
                "tests.standin.install()", ON_DEVICE)  # fmt: skip
-    plugins = ("-p", "no:kitlib.pytest_plugin", "-p", "bare")
+    plugins = ("-p", "no:pytest_kitlib", "-p", "bare")
     report, failed = copy.nbval("notebooks", *plugins, "--require-gpu", "-k", "not stand-in")
     assert failed == {"cpu.ipynb::ran on the GPU"}, report
 

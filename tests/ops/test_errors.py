@@ -105,6 +105,7 @@ BAD_DTYPES = [
     ("batch_norm", [IMAGE, None, TWO], "scale must be an array or numbers; got None"),
     ("scatter_add", [TWO, [0.5], 1], "cannot become int64"),
     ("scatter_add", [TWO, TWO > 0, 1], "indices is bool"),
+    ("scatter_add", [TWO, [True, False], 1], "indices is bool"),
     ("scatter_add", [zeros(2, dtype="int32"), [0], 0.5], "truncated"),
     ("sparse_dense_matmul", [zeros(2, 3), zeros(3, 1)], "must be a kl.SparseTensor"),
     ("sparse_dense_matmul", [MATRIX, zeros(3, 1, dtype=float)], "a is float32 and b is float64"),

@@ -1,7 +1,8 @@
 """kitlib's pytest plugin. It does nothing until a project uses its option, marker or fixtures.
 
-pytest loads it into every project that shares kitlib's environment. So it imports kitlib only when
-that is needed, and gives way to a project's own `--require-gpu` option or `gpu` marker.
+pytest loads it into every project that shares kitlib's environment. So it stands outside the
+package, imports kitlib only when that is needed, and gives way to a project's own `--require-gpu`
+option or `gpu` marker.
 """
 
 import argparse
