@@ -35,9 +35,14 @@ def _aligned_copy(x: Array) -> Array:
     return copy
 
 
+def needs_gaps(x: Array, how: int) -> bool:
+    """With fewer than two axes longer than 1, reversing them leaves an array contiguous."""
+    return how % 2 == 0 or sum(n > 1 for n in x.shape) < 2
+
+
 def _strided(x: Array, how: int) -> Array:
     """The same values with their axes reversed in memory and, half of the time, gaps between."""
-    if x.ndim > 1 and how % 2:
+    if not needs_gaps(x, how):
         return x.T.copy().T
     xp = array_module(x)
     return xp.stack([x.T, xp.zeros_like(x.T)], -1).copy()[..., 0].T if x.ndim else x

@@ -133,6 +133,8 @@ class Sampler:
                 return self._deal(theme, name, self._only[name])
             if name in stretched:  # a filter that wants channels in eights gets 72 in place of 65
                 return max(stretched[name] + (-stretched[name] % 8) * (attempt > 12), options[0])
+            if theme == "strided" and (kind == "size" or name == "rank"):  # 1 hides a wrong order
+                options = [n for n in options if n > 1]
             if name in model and self._random.random() < keep:
                 if kind != "pick" and model[name] < 33:
                     return max(model[name], options[0])
@@ -144,8 +146,6 @@ class Sampler:
                 return max(self._random.choice(ROUND_SIZES), options[0])
             if kind != "pick" and stretched:  # keep the other axes short
                 options = options[:3]
-            if theme == "strided" and (kind == "size" or name == "rank"):  # 1 hides a wrong order
-                options = [n for n in options if n > 1]
             return self._deal(theme, name, options)
 
         return choose

@@ -7,15 +7,16 @@ from typing import Any
 
 from kitlib.devices.names import resolve
 from kitlib.shapes.attributes import integer
-from kitlib.validate import locating, options, repro, sections
+from kitlib.validate import options, repro, sections
 from kitlib.validate.blame import blame
 from kitlib.validate.candidates import Candidate, quietly
 from kitlib.validate.cases import Case, Sampler
 from kitlib.validate.comparing import Unfit
+from kitlib.validate.conditions import conditions
 from kitlib.validate.diagnosis import Diagnosis, diagnose_trials
 from kitlib.validate.progress import count_calls
 from kitlib.validate.report import Code, Report, Section
-from kitlib.validate.shrinking import Shrinker
+from kitlib.validate.shrinking import Shrinker, Shrunk
 from kitlib.validate.signatures import as_filter, match, name_of
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import FAULTS, MISMATCHES, Trial
@@ -111,12 +112,12 @@ class Check:
             return Report(True, summary, _sections=[covered])
 
         diagnosis = diagnose_trials(subject, trials, self._rerun)
-        fault, shrinker = self._smallest(failed, diagnosis)
-        smallest = shrinker.best
+        fault, shrunk = self._smallest(failed, diagnosis)
+        smallest = shrunk.smallest
         code = repro.for_candidate(self.candidate, smallest, fault)
-        notes = self._notes(smallest, fault)
+        notes = self._notes(smallest, fault, shrunk)
         found = [
-            *sections.causes(subject, trials, diagnosis, shrinker.best_drawn),
+            *sections.causes(subject, trials, diagnosis, shrunk),
             sections.failure("Smallest failing call", subject, smallest, notes, self.unseen),
             *self._other_faults(fault),
             Section("To reproduce it", [Code(code)], folded=True),
@@ -126,7 +127,7 @@ class Check:
         causes, others = diagnosis.causes, diagnosis.alternatives
         return Report(False, summary, causes, others, smallest.case.arguments, code, found)
 
-    def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrinker]:
+    def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrunk]:
         """The most telling kind of fault, and the smallest trial that has it for the same cause."""
 
         def shows(trial: Trial, fault: str) -> bool:
@@ -141,16 +142,14 @@ class Check:
             same = trial and type(trial.error) is type(first.error) and shows(trial, fault)
             return trial if same else None
 
-        shrinker = Shrinker(self.subject, first, self.only, still_fails)
-        shrinker.shrink()
-        return fault, shrinker
+        return fault, Shrinker(self.subject, first, self.only, still_fails).shrink()
 
-    def _notes(self, trial: Trial, fault: str) -> list[Any]:
+    def _notes(self, trial: Trial, fault: str, shrunk: Shrunk | None = None) -> list[Any]:
         line = blame(self.candidate, trial, fault)
         notes = [trial.faults[fault], *([Code(line)] if line else [])]
         if fault in ("raised", "returned"):
             alike = [t for t in self.trials if fault in t.faults]
-            notes.append(locating.conditions(self.subject, self.trials, alike))
+            notes.append(conditions(self.subject, self.trials, alike, shrunk))
         return list(filter(None, notes))
 
     def _other_faults(self, shown: str) -> Iterator[Section]:

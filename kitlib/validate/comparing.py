@@ -4,6 +4,7 @@
 
 u and u_acc are the unit roundoffs of the output and of its accumulator. K terms are summed, and
 their magnitudes add up to S. `exact` is computed in float64 from the same, already rounded, inputs.
+With accuracy > 1, S is at least its mean: Winograd and the FFT spread errors from cell to cell.
 """
 
 import functools
@@ -73,6 +74,8 @@ def expect(subject: Subject, case: Case, accuracy: float = 1) -> list[Expected]:
             found.append(Expected(name, value, value, 0, None))
             continue
         u, size = roundoff(spec.dtype), finite(terms.size)
+        if accuracy > 1 and size.size:
+            size = np.maximum(size, size.mean())
         u_acc = u if terms.stepwise else roundoff(accumulator(spec.dtype))
         growth = np.maximum(terms.count, 1) ** (1 if constant else 0.5)
         spread = accuracy * (4 * growth * u_acc * size + terms.slack) + smallest_normal(spec.dtype)

@@ -43,11 +43,14 @@ class Draw:
         self.choices: dict[str, Any] = {}
         self.options: dict[str, Sequence[Any]] = {}  # the simplest first
         self.kinds: dict[str, str] = {}
+        self.lengths: dict[str, int] = {}  # of the axes as built, which a family may have adjusted
 
     def pick(self, name: str, options: Sequence[Any], kind: str = "pick") -> Any:
         """One of some options. If `name` is an attribute that the user narrowed, one of theirs."""
         self.options[name], self.kinds[name] = options, kind
         self.choices[name] = self._choose(name, options, kind)
+        if kind != "pick":
+            self.lengths[name] = self.choices[name]
         return self.choices[name]
 
     def size(self, name: str, low: int = 1, high: int = 5) -> int:

@@ -153,6 +153,10 @@ class Evidence:
                 return False
         return all(self._is_needed(mistake, explanation) for mistake in explanation)
 
+    def _count_reproduced(self, explanation: Explanation) -> int:
+        knobs = combined(explanation)
+        return sum(bool(self.reproduces(trial, knobs)) for trial in self.trials if trial.wrong)
+
     def _forms_that_show(self, trial: Trial, forms: Sequence[Knobs]) -> list[Knobs]:
         """One form for each result, other than the op's, that a mistake can give on a case."""
         distinct: dict[tuple, Knobs] = {}
@@ -173,7 +177,8 @@ class Evidence:
     def explanations(self, count: int) -> list[Explanation]:
         """The explanations with `count` mistakes. One of none needs an allowance.
 
-        Those that hold in every branch, if there are any, beat those that hold in some.
+        Those that hold in every branch, if there are any, beat those that hold in some. Then those
+        that reproduce a wrong result beat those that have no definite result there.
         """
         variants = self._variants(count)
         everywhere, somewhere = [], []
@@ -188,7 +193,9 @@ class Evidence:
                     everywhere.append(explanation)
                     break
                 somewhere.append(explanation)
-        return everywhere or somewhere
+        found = everywhere or somewhere
+        counts = [self._count_reproduced(explanation) for explanation in found]
+        return [e for e, reproduced in zip(found, counts, strict=True) if reproduced == max(counts)]
 
 
 def forgive_harmless(subject: Subject, trial: Trial) -> None:

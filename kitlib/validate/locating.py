@@ -1,9 +1,9 @@
-"""When no known mistake fits, say where the errors lie and which cases have them."""
+"""When no known mistake fits, say where the errors lie."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from kitlib.devices.arrays import Array
 from kitlib.draw import number
 from kitlib.graph.dtypes import is_inexact
 from kitlib.validate.comparing import roundoff, wrong_cells
-from kitlib.validate.draws import THEMES
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
 
@@ -105,46 +104,3 @@ def _common_ratio(failures: Sequence[Failure]) -> str:
     if (abs(ratios - middle) <= room).mean() < 0.9:
         return ""
     return number(middle, 2 + max(0, -math.floor(math.log10(gap)) - (blur > gap / 20)))
-
-
-def _features(subject: Subject, trial: Trial) -> dict[str, Any]:
-    case, draw = trial.case, trial.case.draw
-    sizes = {n: v for n, v in draw.choices.items() if draw.kinds[n] != "pick"} if draw else {}
-    dtype = {"dtype": draw.dtype.name} if draw else {}
-    return sizes | dtype | {"theme": case.theme} | subject.attributes(case.arguments)
-
-
-def _condition(name: str, failing: list[Any], every: list[Any], is_size: bool) -> tuple[str, int]:
-    """What all the failing cases have, in words, and how many cases of all have it."""
-    values = list(dict.fromkeys(failing))
-    if is_size:
-        least = min(values)
-        return f"{name} ≥ {least}", sum(value >= least for value in every)
-    if name == "theme":
-        return THEMES[values[0]], every.count(values[0]) if len(values) == 1 else len(every)
-    if len(values) == 1:
-        return f"{name}={values[0]!r}", every.count(values[0])
-    absent = [value for value in dict.fromkeys(every) if value not in values]
-    commonest = max(absent, key=every.count, default=...)
-    return f"{name} other than {commonest!r}", len(every) - every.count(commonest)
-
-
-def conditions(
-    subject: Subject, trials: Sequence[Trial], failed: Sequence[Trial], shrunk: Trial | None = None
-) -> str:
-    """What the failing cases share, where that is unlikely to be chance."""
-    every, failing = ([_features(subject, t) for t in group] for group in (trials, failed))
-    extra = [_features(subject, shrunk)] if shrunk and shrunk.wrong else []
-    found = []
-    for name in failing[0]:
-        if all(name in features for features in failing):
-            is_size = name not in (*failed[0].case.arguments, "dtype", "theme")
-            seen = [features[name] for features in every if name in features]
-            values = [features[name] for features in failing + extra if name in features]
-            text, count = _condition(name, values, seen, is_size)
-            chance = math.comb(count, len(failing)) / math.comb(len(seen), len(failing))
-            # One failure among the few large cases is telling, if shrinking could not undo it.
-            is_large = is_size and extra and min(values) > 6
-            found += [(chance, text)] * bool(chance < 0.005 or is_large)
-    texts = [text for _, text in sorted(found)[:3]]
-    return f"Every such case has {', and '.join(texts)}." if texts else ""

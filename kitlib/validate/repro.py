@@ -9,7 +9,7 @@ import numpy as np
 from kitlib.devices.arrays import Array
 from kitlib.graph.arguments import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
-from kitlib.validate.candidates import Candidate
+from kitlib.validate.candidates import Candidate, needs_gaps
 from kitlib.validate.signatures import name_of
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
@@ -109,7 +109,7 @@ def for_candidate(candidate: Candidate, trial: Trial, fault: str) -> str:
         lines += [f"{name} = kl.to_device({name}, {candidate.device!r})" for name in moved]
     if fault == "assumes-contiguous":
         for name in (name for name in plain if arguments[name].ndim):
-            reversed_axes = arguments[name].ndim > 1 and trial.case.stride_style % 2
+            reversed_axes = not needs_gaps(arguments[name], trial.case.stride_style)
             gaps = f"{name}.T[..., None].repeat(2, -1)[..., 0].T"
             lines.append(f"{name} = {f'{name}.T.copy().T' if reversed_axes else gaps}")
     if candidate.convert:

@@ -11,11 +11,13 @@ from kitlib.graph.dtypes import is_inexact
 from kitlib.validate import locating
 from kitlib.validate.cases import USUAL, Case, Only
 from kitlib.validate.comparing import wrong_cells
+from kitlib.validate.conditions import conditions
 from kitlib.validate.diagnosis import Diagnosis
 from kitlib.validate.draws import THEMES
 from kitlib.validate.mistakes import MISTAKES
 from kitlib.validate.report import Section
 from kitlib.validate.repro import literal
+from kitlib.validate.shrinking import Shrunk
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial, digits_to_tell
 
@@ -35,7 +37,7 @@ def describe(subject: Subject, case: Case, unseen: Collection[str] = ()) -> str:
 
 
 def causes(
-    subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis, smallest: Trial | None = None
+    subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis, shrunk: Shrunk | None = None
 ) -> Iterator[Section]:
     for name in diagnosis.causes:
         yield Section(f"Cause: {MISTAKES[name].title} ({name})", [MISTAKES[name].text])
@@ -43,7 +45,7 @@ def causes(
     if wrong and diagnosis.covers is None:
         clues = [
             *locating.places(subject, wrong),
-            locating.conditions(subject, trials, wrong, smallest),
+            conditions(subject, trials, wrong, shrunk),
         ]
         clues = [clue for clue in clues if clue] or ["The errors keep to no pattern that shows."]
         yield Section("No known mistake is proven, so none is named", clues)

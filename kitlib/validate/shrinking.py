@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from kitlib.validate.trials import Trial
 MOST_TRIES = 300
 
 
+class Shrunk(NamedTuple):
+    smallest: Trial
+    drawn: Trial  # as it was before its arrays were cropped and their values made plainer
+
+
 class Shrinker:
     """`still_fails` gives a case's trial if it fails in the same way as the first."""
 
@@ -28,18 +33,20 @@ class Shrinker:
         still_fails: Callable[[Case], Trial | None],
     ) -> None:
         self._subject, self._only, self._still_fails = subject, only, still_fails
-        self.best = self.best_drawn = trial  # the second is as it was before any cropping
+        self.best = trial
         self._tries = 0
 
-    def shrink(self) -> None:
+    def shrink(self) -> Shrunk:
         while self.best.case.draw and self._simplify_choices(self.best.case.draw):
-            self.best_drawn = self.best
-        if self.best.expected is None:  # cropping could turn a bad index into a good one
-            return
+            pass
+        drawn = self.best
+        if drawn.expected is None:  # cropping could turn a bad index into a good one
+            return Shrunk(drawn, drawn)
         while any(map(self._improves, self._crops())):
             pass
         for name in self._subject.arrays(self.best.case.arguments):
             any(map(self._improves, self._plainer_values(name)))
+        return Shrunk(self.best, drawn)
 
     def _improves(self, case: Case) -> bool:
         try:

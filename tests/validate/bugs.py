@@ -24,6 +24,10 @@ FLIPPED_MATRIX = "kernel-flipped", ("@ wide(w)", "@ wide(np.flip(w, (0, 1)))")
 FLIPPED_PATCH = "kernel-flipped", ("wide(w), 3", "wide(np.rot90(w, 2)), 3")
 NOT_FLIPPED = "kernel-flipped", ("w[::-1, ::-1].transpose", "w.transpose")
 TRANSPOSED = "kernel-transposed", ("wide(w).reshape", "wide(w).swapaxes(0, 1).reshape")
+CHANNELS_FIRST = (
+    "patch-order",
+    ("padded[:, r, c].reshape", "np.moveaxis(padded[:, r, c], 5, 3).reshape"),
+)
 INTERLEAVED = (
     "groups-interleaved",
     ("groups, x.shape[-1] // groups)", "x.shape[-1] // groups, groups).swapaxes(-1, -2)"),
@@ -101,7 +105,10 @@ FANCY = (
     ("np.add.at(y, indices, wide(np.asarray(updates)))", "y[indices] += updates"),
 )
 UNCHECKED = "index-wraps", ("(indices < 0) | ", "")
-WRAPPED = "index-wraps", ("check_indices(labels, logits.shape[-1])", "labels = labels % logits.shape[-1]")
+WRAPPED = (
+    "index-wraps",
+    ("check_indices(labels, logits.shape[-1])", "labels = labels % logits.shape[-1]"),
+)
 IN_PLACE = "input-mutated", ("wide(params).copy()", "params")
 UNCONJUGATED = "adjoint-not-conjugated", (".conj().T", ".T"), ("value.conjugate()", "value")
 UNSHIFTED = "softmax-overflow", (" - wide(logits).max(-1, keepdims=True)", "")
@@ -152,6 +159,14 @@ CONVOLUTION = [
     r.stamps.make(SWAPPED),
     r.im2col.make(TRANSPOSED),
     r.shortest.bug("kernel-transposed", ("ijco->", "jico->")),
+    r.im2col.make(CHANNELS_FIRST),
+    r.shortest.bug(
+        "patch-order",
+        ('"nhwcij,ijco->nhwo"', '"nhwk,ko->nhwo"'),
+        ("windows, wide(w))", "windows.reshape(*windows.shape[:3], len(flat)), flat)"),
+        ("    return np", "    flat = wide(w).reshape(-1, w.shape[3])\n    return np"),
+    ),
+    r.im2col.bug("patch-order", ("wide(w).reshape", "wide(w).transpose(2, 0, 1, 3).reshape")),
     r.shortest.bug("channels-swapped", ("ijco->", "ijoc->")),
     r.stamps.bug("channels-swapped", ("ijoc->", "ijco->"), ("cout, _ = w", "_, cout = w")),
     r.by_taps.make(INTERLEAVED),
@@ -429,6 +444,7 @@ PAIRS = [
     r.patches.make(SWAPPED, EXTRA_FIRST),
     r.im2col.make(NO_DILATION, FLIPPED_MATRIX),
     r.im2col.make(TRANSPOSED, SYMMETRIC),
+    r.im2col.make(CHANNELS_FIRST, FLIPPED_MATRIX),
     r.by_taps.make(INTERLEAVED, UNDILATED_SAME),
     r.by_taps.make(EXTRA_FIRST, UNDILATED_SAME),
     r.im2col.make(FLIPPED_MATRIX, RESHAPED),

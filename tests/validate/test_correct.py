@@ -63,13 +63,26 @@ def test_other_types_and_formulas(code, dtypes, seed):
     assert report.passed, report
 
 
-def test_a_convolution_by_fft_needs_only_more_room(seed):
-    def conv(x, w):
-        size = x.shape[1:3]
-        image, kernel = np.fft.rfft2(x, size, (1, 2)), np.fft.rfft2(w, size, (0, 1))
-        y = np.fft.irfft2(np.einsum("nhwc,hwco->nhwo", image, kernel.conj()), size, (1, 2))
-        return y[:, : size[0] - len(w) + 1, : size[1] - w.shape[1] + 1]
+def by_fft(x, w):
+    size = x.shape[1:3]
+    image, kernel = np.fft.rfft2(x, size, (1, 2)), np.fft.rfft2(w, size, (0, 1))
+    y = np.fft.irfft2(np.einsum("nhwc,hwco->nhwo", image, kernel.conj()), size, (1, 2))
+    return y[:, : size[0] - len(w) + 1, : size[1] - w.shape[1] + 1]
 
-    report = kl.check(conv, "conv2d", seed=seed, accuracy=1000)
+
+def by_winograd(x, w, padding):
+    if w.shape[:2] != (3, 3):
+        raise NotImplementedError
+    return kl.conv2d(x, w, padding=padding, algorithm="winograd")
+
+
+@pytest.mark.parametrize("conv", [by_fft, by_winograd])
+def test_a_fast_convolution_needs_only_a_little_more_room(conv, seed):
+    report = kl.check(conv, "conv2d", seed=seed, accuracy=20)
     assert report.passed, report
     assert kl.check(conv, "conv2d", seed=seed).causes == []
+
+
+def test_that_room_does_not_hide_a_small_error_of_scale(seed):
+    report = kl.check(lambda x, w: by_fft(x, w) * 1.0005, "conv2d", seed=seed, accuracy=20)
+    assert (report.passed, report.causes) == (False, [])

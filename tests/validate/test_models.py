@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import kitlib as kl
 from kitlib.graph.op import no_gradient
 from kitlib.graph.registry import OPS
+from kitlib.validate.checks import Check
 from kitlib.validate.comparing import expect, wrong_cells
 from kitlib.validate.families import FAMILIES, any_op, find_subject
 from kitlib.validate.mistakes import MISTAKES
@@ -42,3 +44,16 @@ def test_a_model_with_no_mistake_is_the_op(subject):
             for y, expected in zip(outputs, expect(subject, case), strict=True):
                 assert y.shape == expected.value.shape
                 assert not wrong_cells(np.asarray(y), expected).any(), case.arguments
+
+
+@pytest.mark.parametrize("op", ["conv2d", "add", "bias_add", "matmul", "resize", "scatter_add"])
+def test_a_case_that_is_meant_to_be_non_contiguous_is(op, seed):
+    subject = find_subject(op)
+    check = Check(getattr(kl, op), subject, seed=seed)
+    check.run()
+    strided = [trial.case for trial in check.trials if trial.case.theme == "strided"]
+    assert len(strided) == 6
+    for case in strided:
+        arrays = subject.arrays(check.candidate.prepare(case)).values()
+        assert not any(x.flags.c_contiguous for x in arrays if x.size > 1)
+        assert any(x.size > 1 for x in arrays)

@@ -1,6 +1,7 @@
 """A fault with no name is caught, nothing is blamed for it, and the report says where it lies."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -85,6 +86,23 @@ def test_a_tail_of_input_channels_is_traced_to_their_number(seed):
 def test_a_fault_that_needs_an_attribute_is_traced_to_it(seed):
     code = r.patches.bug(None, ("    return y", '    return y + (padding == "SAME")'))
     assert_unnamed(code.check(seed=seed), "padding='SAME'")
+
+
+@pytest.mark.parametrize("count", [24, 100])
+@pytest.mark.parametrize("raises", [False, True])
+def test_what_every_case_has_is_true_of_the_smallest(count, raises):
+    def relu(x):
+        assert not (raises and x.size >= count)
+        return np.maximum(x, 0) + (x.size >= count)
+
+    for seed in range(4):
+        report = kl.check(relu, "relu", seed=seed)
+        text, shape = " ".join(str(report).split()), report.smallest["x"].shape
+        claims = "".join(re.findall(r"Every such case has (.*?)\.", text))
+        for axis, least in re.findall(r"axis (\d) ≥ (\d+)", claims):
+            assert int(axis) < len(shape), report
+            assert shape[int(axis)] >= int(least), report
+        assert "tile edges" not in claims or {7, 9, 17, 33, 65} & set(shape), report
 
 
 SCALED = [r.im2col, r.stamps, r.average_by_slices, r.bilinear_gather, r.batch_norm, r.gdn]

@@ -26,7 +26,9 @@ def draw(d: Draw, name: str) -> Arguments:
     most = 5 if groups == 1 else 3
     inner = d.size("channels per group", 3 if alike else 1, most)
     outer = inner if alike else d.size("filters per group", 1, most)
-    rows, columns = (inner * groups,) * 2 if alike else (rows, columns)
+    if alike:
+        rows = columns = inner * groups
+        d.lengths |= {"rows": rows, "columns": columns}
 
     layout, sizes = how["data_format"], (k_rows, k_columns, inner, outer * groups)
     image = d.batch(), rows, columns, inner * groups
@@ -39,6 +41,7 @@ def draw(d: Draw, name: str) -> Arguments:
     how["filters"], shape = d.array(sizes), from_nhwc(image, layout)
     if name == "conv2d_backprop_input":
         return {"input_sizes": shape, "out_backprop": small, **how}
+    d.lengths |= {"rows": counts[0], "columns": counts[1]}
     return {"x": small, "output_shape": d.pick("output_shape", [None, None, shape]), **how}
 
 
@@ -59,6 +62,10 @@ def _slots(shape: Sequence[int], groups: int, knobs: Knobs) -> Array:
             raise ValueError("the swap reads outside the filters")
         elif how:
             slots = swapped
+    if knobs.get("channels first") == "patches":
+        slots = slots.reshape(np.moveaxis(slots, 2, 0).shape).transpose(1, 2, 0, 3)
+    elif knobs.get("channels first") == "filters":
+        slots = np.moveaxis(slots, 2, 0).reshape(slots.shape)
     inner, total = slots.shape[2:]
     k, o, (ins, outs) = np.arange(inner * groups), np.arange(total), knobs.get("deal", ("", ""))
     in_group, place = (k % groups, k // groups) if ins else (k // inner, k % inner)
@@ -139,6 +146,7 @@ def variants(subject: Subject) -> Variants:
         "kernel-flipped": [{"flip": True}],
         **geometry.VARIANTS,
         "kernel-transposed": [{"swap kernel": how} for how in swaps],
+        "patch-order": [{"channels first": which} for which in ("patches", "filters")],
         "channels-swapped": [{"swap channels": how} for how in swaps if how != "whole"],
         "groups-interleaved": [{"deal": how} for how in deals],
     }

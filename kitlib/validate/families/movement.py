@@ -24,6 +24,7 @@ def draw_images(d: Draw, name: str) -> Arguments:
     if d.theme != "alike":
         factors = (block, block, 1) if name == "space_to_depth" else (1, 1, block**2)
         image = [n * factor for n, factor in zip(image, factors, strict=True)]
+    d.lengths |= zip(("rows", "columns", "channels"), image, strict=True)
     return {"x": d.images((batch, *image), layout), "block_size": block, "data_format": layout}
 
 

@@ -56,6 +56,7 @@ def draw(d: Draw, name: str) -> Arguments:
     for axis, outputs in enumerate(size):  # leave out the sizes at which correct code disagrees
         while method == "nearest" and _is_ambiguous(sizes[axis], outputs, coordinates):
             sizes[axis] += 1
+    d.lengths |= {"rows": sizes[0], "columns": sizes[1]}
     x = d.images((d.batch(), *sizes, d.size("channels", 1, 3)), layout)
     if len(x) and d.pick("rank", [4, 4, 4, 3]) == 3:
         x = x[0]
