@@ -48,7 +48,7 @@ def both_passes(name, args):
 
 
 def assert_scales(small, large, name):
-    small()  # the first call fills caches
+    small(), large()  # a first call fills caches
     (lines, peak), (more_lines, higher_peak) = cost(small), cost(large)
     # Combining equal indices takes a round of a few lines for each doubling of their number.
     assert more_lines <= lines * 1.1 + 120, name
