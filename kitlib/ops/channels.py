@@ -6,6 +6,8 @@ from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import NUMBER, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_channels, check_rank, same_dtype
+from kitlib.ops.fast import norm as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.reductions import total
 from kitlib.shapes.layouts import channel_axis
 
@@ -16,6 +18,7 @@ def along_channels(vector: Array, x: Array, data_format: str) -> Array:
     return widen(vector).reshape(vector.shape + (1,) * trailing)
 
 
+@sped_up(fast.sums)
 def channel_sums(x: Array, data_format: str) -> Array:
     """The sum over every axis but the channels."""
     channels = channel_axis(x.ndim, data_format)

@@ -4,6 +4,8 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import FLOAT, INDEX, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
+from kitlib.ops.fast import losses as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.reductions import total
 from kitlib.ops.segments import check_range
 from kitlib.shapes.attributes import integer
@@ -21,6 +23,7 @@ def _softmax_shape(logits: Spec, axis: int) -> Spec:
 
 
 @op(_softmax_shape, "logits", axis=integer)
+@sped_up(fast.softmax)
 def softmax(logits: Array, axis: int = -1) -> Array:
     """Probabilities from scores: y[k] = exp(logits[k]) / Σⱼ exp(logits[j]).
 
@@ -47,6 +50,7 @@ def _cross_entropy_shape(logits: Spec, labels: Spec) -> Spec:
 
 
 @op(_cross_entropy_shape, "logits", "labels")
+@sped_up(fast.cross_entropy)
 def sparse_softmax_cross_entropy(logits: Array, labels: Array) -> Array:
     """The loss of each row: −log softmax(logits)[label] = log Σₖ exp(logits[k]) − logits[label].
 

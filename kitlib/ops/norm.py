@@ -8,6 +8,8 @@ from kitlib.graph.dtypes import FLOAT, accumulator, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_shape, same_dtype
 from kitlib.ops.channels import along_channels, channel_sums, check_per_channel
+from kitlib.ops.fast import norm as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.shapes.attributes import flag, number, optional
 from kitlib.shapes.broadcasting import known
 from kitlib.shapes.layouts import channel_axis
@@ -45,16 +47,28 @@ def values_per_channel(x: Array, data_format: str) -> int:
     return math.prod(n for axis, n in enumerate(x.shape) if axis != channels)
 
 
-def _centred(
-    x: Array, mean: Array | None, variance: Array | None, data_format: str
-) -> tuple[Array, Array, Array]:
-    """x − mean, the mean and the biased variance: the batch's own, unless they are given."""
-    count = values_per_channel(x, data_format)
-    mean = channel_sums(x, data_format) / count if mean is None else widen(mean).copy()
+@sped_up(fast.squares)
+def _squared_distances(x: Array, mean: Array, data_format: str) -> Array:
+    """Σ (x − mean)² for each channel. The shorter Σ x² − N·mean² cancels when the mean is large."""
     centred = widen(x) - along_channels(mean, x, data_format)
-    if variance is None:  # from the centred values: E[x²] − E[x]² cancels when the mean is large
-        return centred, mean, channel_sums(centred * centred, data_format) / count
-    return centred, mean, widen(variance).copy()
+    return channel_sums(centred * centred, data_format)
+
+
+def _statistics(
+    x: Array, mean: Array | None, variance: Array | None, data_format: str
+) -> tuple[Array, Array]:
+    """The mean and the biased variance: the batch's own, unless they are given."""
+    if mean is not None:
+        return widen(mean).copy(), widen(variance).copy()
+    count = values_per_channel(x, data_format)
+    mean = channel_sums(x, data_format) / count
+    return mean, _squared_distances(x, mean, data_format) / count
+
+
+@sped_up(fast.normalised)
+def _normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: str) -> Array:
+    mean, gain, offset = (along_channels(v, x, data_format) for v in (mean, gain, offset))
+    return (widen(x) - mean) * gain + offset
 
 
 @op(
@@ -83,9 +97,9 @@ def batch_norm(
     ([[-1.0], [1.0]], [3.0], [8.0])
     """
     training = mean is None
-    y, mean, variance = _centred(x, mean, variance, data_format)
-    y *= along_channels(widen(scale) / array_module(x).sqrt(variance + epsilon), x, data_format)
-    y += along_channels(offset, x, data_format)
+    mean, variance = _statistics(x, mean, variance, data_format)
+    gain = widen(scale) / array_module(x).sqrt(variance + epsilon)
+    y = _normalised(x, mean, gain, offset, data_format)
     count = values_per_channel(x, data_format)
     return y, mean, variance * (count / max(count - 1, 1)) if training else variance
 
@@ -106,8 +120,9 @@ def _batch_norm_backward(
         return along_channels(vector, x, data_format)
 
     dy, dmean, dvariance = map(widen, upstream)
-    centred, _, used = _centred(x, mean, variance, data_format)
-    inverse = 1 / array_module(x).sqrt(used + epsilon)
+    used_mean, used_variance = _statistics(x, mean, variance, data_format)
+    centred = widen(x) - spread(used_mean)
+    inverse = 1 / array_module(x).sqrt(used_variance + epsilon)
     gain = widen(scale) * inverse
     doffset = channel_sums(dy, data_format)
     dscale = channel_sums(dy * centred * spread(inverse), data_format)
@@ -142,6 +157,7 @@ def _images(pixels: Array, like: Array, data_format: str) -> Array:
 
 
 @op(_gdn_shape, "x", "beta", "gamma", inverse=flag)
+@sped_up(fast.gdn)
 def gdn(
     x: Array, beta: Array, gamma: Array, inverse: bool = False, data_format: str = "NHWC"
 ) -> Array:

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, array_module, device_of, move
-from kitlib.graph.dtypes import FLOAT, REAL, accumulator, is_inexact, widen
+from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.dtypes import FLOAT, REAL, widen
 from kitlib.graph.op import Rule, gradient_of, op
 from kitlib.graph.rules import Spec, image_shape, same_dtype
+from kitlib.ops.fast import pool as fast
+from kitlib.ops.fast.shortcuts import sped_up
+from kitlib.ops.pool_windows import Pool
 from kitlib.ops.reductions import total
 from kitlib.ops.unpool import max_unpool2d
-from kitlib.ops.windows import Axis, Block, Windows, blocks, new_images, nhwc, window_counts
+from kitlib.ops.windows import Block, nhwc, window_counts
 from kitlib.shapes.attributes import Padding, Pair, flag
 from kitlib.shapes.layouts import from_nhwc
 from kitlib.shapes.sizes import extent
@@ -40,55 +43,6 @@ def _pooled(dtypes: Sequence[str]) -> Rule:
     return rule
 
 
-def _real_cells(axis: Axis) -> np.ndarray:
-    """How many taps of each window along an axis fall inside the image."""
-    starts = np.arange(axis.outputs) * axis.stride - axis.before
-    first = np.maximum(-(starts // axis.dilation), 0)
-    counts = np.minimum(-((starts - axis.size) // axis.dilation), axis.kernel) - first
-    if (counts < 1).any():
-        raise ValueError(
-            f"with dilation {axis.dilation}, a window holds nothing but padding round an input of "
-            f"size {axis.size}. Use a smaller dilation or less padding."
-        )
-    return counts
-
-
-class _Pool(Windows):
-    """The windows over a batch, which `images` holds with its channels last."""
-
-    def __init__(
-        self,
-        x: Array,
-        ksize: Pair,
-        strides: Pair,
-        padding: Padding,
-        data_format: str,
-        dilations: Pair = (1, 1),
-    ) -> None:
-        self.images, self.data_format = nhwc(x, data_format), data_format
-        super().__init__(self.images.shape[1:3], ksize, strides, padding, dilations)
-        self._counts = _real_cells(self.rows), _real_cells(self.columns)
-
-    def each(self, reduce_block: Rule, dtype: Any = None) -> Array:
-        """The output, filled by `reduce_block(block)`."""
-        batch, _, _, channels = self.images.shape
-        y = new_images(self.images, (batch, *self.outputs, channels), self.data_format, dtype)
-        pixels = nhwc(y, self.data_format)
-        for block in blocks(pixels, math.prod(self.kernel) * channels):
-            pixels[block] = reduce_block(block)
-        return y
-
-    def counts(self) -> Array:
-        """The real cells in each window, as [1, rows, columns, 1]."""
-        counts = np.outer(*self._counts).astype(accumulator(self.images.dtype))
-        return move(counts[None, :, :, None], device_of(self.images))
-
-    def candidates(self, block: Block) -> Array:
-        """A block's windows, padded with a value that no real cell is below."""
-        lowest = -math.inf if is_inexact(self.images) else np.iinfo(self.images.dtype).min
-        return self.gather(self.images, block, lowest)
-
-
 def _over_taps(windows: Array, pairwise: Rule, at_once: Rule) -> Array:
     """Reduce each window. For a few taps, going tap by tap is several times faster."""
     if math.prod(windows.shape[3:5]) > 16:
@@ -101,6 +55,7 @@ def _over_taps(windows: Array, pairwise: Rule, at_once: Rule) -> Array:
 
 
 @op(_pooled(REAL), "x")
+@sped_up(fast.maxima)
 def max_pool2d(
     x: Array,
     ksize: Any,
@@ -117,13 +72,13 @@ def max_pool2d(
     >>> max_pool2d([[[[-5], [-2], [-7]]]], (1, 2), (1, 2), "SAME").ravel().tolist()
     [-2, -7]
     """
-    xp, pool = array_module(x), _Pool(x, ksize, strides, padding, data_format, dilations)
+    xp, pool = array_module(x), Pool(x, ksize, strides, padding, data_format, dilations)
     return pool.each(lambda block: _over_taps(pool.candidates(block), xp.maximum, xp.max))
 
 
 def _argmax(x: Array, y: Array, with_batch: bool, **geometry: Any) -> Array:
     """The flat index in x of the first cell in each window that equals its maximum, y."""
-    xp, pool = array_module(x), _Pool(x, **geometry)
+    xp, pool = array_module(x), Pool(x, **geometry)
     _, rows, columns, channels = pool.images.shape
     cells = xp.arange(rows * columns).reshape(1, rows, columns, 1)
     maxima, nowhere = nhwc(y, pool.data_format), rows * columns
@@ -142,6 +97,7 @@ def _argmax(x: Array, y: Array, with_batch: bool, **geometry: Any) -> Array:
 
 
 @gradient_of(max_pool2d)
+@sped_up(fast.max_backward)
 def _max_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
     indices = _argmax(x, max_pool2d(x, **geometry), False, **geometry)
     return max_unpool2d(upstream, indices, x.shape)
@@ -153,6 +109,7 @@ def _argmax_shape(x: Spec, include_batch_in_index: bool, **geometry: Any) -> tup
 
 
 @op(_argmax_shape, "x", include_batch_in_index=flag)
+@sped_up(fast.with_argmax)
 def max_pool_with_argmax(
     x: Array,
     ksize: Any,
@@ -181,6 +138,7 @@ def _argmax_backward(upstream: Any, x: Array, include_batch_in_index: bool, **ge
 
 
 @op(_pooled(FLOAT), "x")
+@sped_up(fast.averages)
 def avg_pool2d(
     x: Array,
     ksize: Any,
@@ -195,7 +153,7 @@ def avg_pool2d(
     >>> avg_pool2d([[[[3.0], [6.0], [9.0]]]], (1, 3), 1, "SAME").ravel().tolist()
     [4.5, 6.0, 7.5]
     """
-    xp, pool = array_module(x), _Pool(x, ksize, strides, padding, data_format, dilations)
+    xp, pool = array_module(x), Pool(x, ksize, strides, padding, data_format, dilations)
     counts = pool.counts()
 
     def mean(block: Block) -> Array:
@@ -206,8 +164,9 @@ def avg_pool2d(
 
 
 @gradient_of(avg_pool2d)
+@sped_up(fast.average_backward)
 def _avg_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
-    xp, pool = array_module(x), _Pool(x, **geometry)
+    xp, pool = array_module(x), Pool(x, **geometry)
     shares = widen(nhwc(upstream, pool.data_format)) / pool.counts()
 
     def windows(block: Block) -> Array:

@@ -8,17 +8,14 @@ from kitlib.devices.arrays import Array, array_module, device_of, move
 from kitlib.graph.dtypes import ANY, REAL, is_inexact, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, same_dtype
-from kitlib.ops.resize_taps import Taps, taps
+from kitlib.ops.fast import resize as fast
+from kitlib.ops.fast.shortcuts import sped_up
+from kitlib.ops.resize_taps import Taps, image_axes, taps
 from kitlib.ops.segments import sum_by_index
 from kitlib.shapes.attributes import Pair, flag, is_sequence, one_of, pair
 
 METHODS = ("nearest", "bilinear", "bicubic", "area")
 COORDINATES = ("half_pixel", "asymmetric", "align_corners")
-
-
-def image_axes(rank: int, data_format: str) -> Pair:
-    """The axes of the rows and the columns."""
-    return (rank - 2, rank - 1) if data_format == "NCHW" else (rank - 3, rank - 2)
 
 
 def _size(name: str, value: Any) -> Pair:
@@ -67,6 +64,7 @@ def resample(x: Array, axis: int, found: Taps) -> Array:
     coordinates=one_of(*COORDINATES),
     antialias=flag,
 )
+@sped_up(fast.forward)
 def resize(
     x: Array,
     size: Any,
@@ -100,6 +98,7 @@ def resize(
 
 
 @gradient_of(resize)
+@sped_up(fast.backward)
 def _resize_backward(upstream: Array, x: Array, size: Pair, data_format: str, **how: Any) -> Array:
     xp, dx = array_module(x), widen(upstream)
     for axis, outputs in zip(image_axes(x.ndim, data_format), size, strict=True):

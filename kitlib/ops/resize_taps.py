@@ -18,6 +18,11 @@ class Taps(NamedTuple):
     weights: np.ndarray
 
 
+def image_axes(rank: int, data_format: str) -> tuple[int, int]:
+    """The axes of the rows and the columns."""
+    return (rank - 2, rank - 1) if data_format == "NCHW" else (rank - 3, rank - 2)
+
+
 def ratio(n: int, outputs: int, coordinates: str, precision: Any = np.float32) -> Any:
     """How many input cells one output cell steps over."""
     aligned = coordinates == "align_corners" and min(n, outputs) > 1

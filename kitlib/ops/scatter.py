@@ -12,6 +12,8 @@ from typing import Any
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import ANY, NUMBER, REAL, is_inexact, widen
 from kitlib.graph.op import Rule, gradient_of
+from kitlib.ops.fast import scatter as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.scatter_updates import Updates, scatter_op
 from kitlib.ops.segments import combine_by_index
 
@@ -21,6 +23,7 @@ def _later(earlier: Array, later: Array) -> Array:
 
 
 @scatter_op(ANY)
+@sped_up(fast.update)
 def scatter_update(
     params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
 ) -> Array:
@@ -43,6 +46,7 @@ def _update_backward(upstream: Array, **arguments: Any) -> Any:
 
 
 @scatter_op(NUMBER)
+@sped_up(fast.add)
 def scatter_add(
     params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
 ) -> Array:

@@ -1,4 +1,4 @@
-"""Combine the rows that share an index, with the same result on every run and device.
+"""Combine the rows that share an index, with the same result on every run.
 
 On a GPU, threads that add to one row race, and the order of the additions decides the rounding.
 Sorting by index first, then combining neighbours in pairs, fixes the order.
@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.ops.fast import segments as fast
+from kitlib.ops.fast.shortcuts import sped_up
 
 
 def combine_by_index(
@@ -20,7 +22,7 @@ def combine_by_index(
     (array([2, 7]), array([  10, 1101]))
     """
     xp = array_module(rows)
-    order = xp.argsort(indices, kind="stable")
+    order = fast.sorting_order(indices)
     indices, rows = indices[order], rows[order]
     place = xp.arange(len(indices)) - xp.searchsorted(indices, indices)  # among its equals
     # A knockout tournament: 1 joins 0 and 3 joins 2, then 2 joins 0, ... Each row plays once.
@@ -34,6 +36,7 @@ def combine_by_index(
     return indices[first], rows[first]
 
 
+@sped_up(fast.sum_by_index)
 def sum_by_index(indices: Array, rows: Array, count: int) -> Array:
     """y[i] = the sum of the rows whose index is i, for i below `count`."""
     sums = array_module(rows).zeros((count, *rows.shape[1:]), rows.dtype)

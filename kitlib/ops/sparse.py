@@ -8,6 +8,8 @@ from kitlib.graph.dtypes import INEXACT, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_rank, check_shape, same_dtype
 from kitlib.graph.sparse_tensor import SparseTensor
+from kitlib.ops.fast import segments as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.reductions import total
 from kitlib.ops.segments import check_range, sum_by_index
 from kitlib.shapes.attributes import flag, one_of
@@ -38,6 +40,12 @@ def _entries(a: SparseTensor, adjoint: bool) -> tuple[Array, Array, Array]:
     return (columns, rows, widen(a.values).conj()) if adjoint else (rows, columns, widen(a.values))
 
 
+@sped_up(fast.weighted_sums)
+def _product(rows: Array, inner: Array, values: Array, b: Array, count: int) -> Array:
+    """y[rows[k]] += values[k] · b[inner[k]], in a fixed order, for a y with `count` rows."""
+    return sum_by_index(rows, values[:, None] * b[inner], count)
+
+
 @op(_shape, "a!", "b", adjoint_a=flag, adjoint_b=flag, algorithm=one_of("sorted", "atomic"))
 def sparse_dense_matmul(
     a: SparseTensor,
@@ -61,11 +69,10 @@ def sparse_dense_matmul(
             "Use algorithm='sorted'."
         )
     rows, inner, values = _entries(a, adjoint_a)
-    products = values[:, None] * _adjoint(b, adjoint_b)[inner]
-    count = a.dense_shape[1 if adjoint_a else 0]
+    dense, count = _adjoint(b, adjoint_b), a.dense_shape[1 if adjoint_a else 0]
     if algorithm == "sorted":
-        return sum_by_index(rows, products, count)
-    xp = array_module(b)
+        return _product(rows, inner, values, dense, count)
+    xp, products = array_module(b), values[:, None] * dense[inner]
     y = xp.zeros((count, products.shape[1]), products.dtype)
     xp.add.at(y.real, rows, products.real)
     if y.dtype.kind == "c":  # a GPU has no atomic addition of complex numbers
@@ -78,7 +85,7 @@ def _backward(
     upstream: Array, a: SparseTensor, b: Array, adjoint_a: bool, adjoint_b: bool, algorithm: str
 ) -> Any:
     rows, inner, values = _entries(a, adjoint_a)
-    dense, dy = _adjoint(b, adjoint_b), widen(upstream)[rows]
-    dvalues = total(dy * dense[inner].conj(), (1,))
-    ddense = sum_by_index(inner, values.conj()[:, None] * dy, len(dense))
+    dense, dy = _adjoint(b, adjoint_b), widen(upstream)
+    dvalues = total(dy[rows] * dense[inner].conj(), (1,))
+    ddense = _product(inner, rows, values.conj(), dy, len(dense))
     return dvalues.conj() if adjoint_a else dvalues, _adjoint(ddense, adjoint_b)

@@ -7,6 +7,8 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import INDEX, REAL, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_rank, check_shape, image_shape, same_dtype
+from kitlib.ops.fast import unpool as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.segments import check_range, sum_by_index
 from kitlib.shapes.attributes import Shape, flag, shape
 from kitlib.shapes.broadcasting import agree, known
@@ -37,6 +39,7 @@ def _flat_indices(indices: Array, output_shape: Any, with_batch: bool) -> Array:
 
 
 @op(_unpool_shape, "values", "indices", output_shape=shape, include_batch_in_index=flag)
+@sped_up(fast.unpooled)
 def max_unpool2d(
     values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool = False
 ) -> Array:

@@ -80,7 +80,7 @@ def squares(x: Array, mean: Array | None, data_format: str) -> Array | None:
         if means is None:
             short = widen(tile).sum(0)
         else:
-            centred = widen(tile) - means[: tile.shape[1], some]
+            centred = widen(tile) - means[: tile.shape[1], some, : tile.shape[3]]
             short = np.einsum("rcki,rcki->cki", centred, centred)
         result[some] = short.astype("float64").sum((0, 2))
         return result
@@ -115,7 +115,7 @@ def normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: s
 
     def compute(part: Any) -> None:
         (tile, some), (out, _) = part
-        means, gains, offsets = (vector[: tile.shape[1], some] for vector in vectors)
+        means, gains, offsets = (v[: tile.shape[1], some, : tile.shape[3]] for v in vectors)
         wide = np.subtract(widen(tile), means, out=out if out.dtype == means.dtype else None)
         wide *= gains
         np.add(wide, offsets, out=out, casting="unsafe")

@@ -18,6 +18,7 @@ from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import FLOAT, accumulator
 from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
 from kitlib.ops.pool_windows import Pool
+from kitlib.ops.unpool import max_unpool2d
 from kitlib.ops.window_axis import Axis, span
 from kitlib.ops.windows import nhwc
 
@@ -110,9 +111,12 @@ def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
 
 
 def max_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
-    if not on_gpu(x) or (pool := _small_windows(x, **geometry)) is None:
+    if (pool := _small_windows(x, **geometry)) is None:
         return None
-    dx, (_, indices) = array_module(x).empty(x.shape, x.dtype), with_argmax(x, False, **geometry)
+    _, indices = with_argmax(x, False, **geometry)
+    if not on_gpu(x):
+        return max_unpool2d(upstream, indices, x.shape)
+    dx = array_module(x).empty(x.shape, x.dtype)
     _launch(_max_backward, pool, dx, upstream, indices, _steps(pool, False))
     return dx
 
@@ -194,8 +198,7 @@ def _first_tap(region: Array, best: Array, pool: Pool, outputs: slice) -> Array:
     for i, j in itertools.islice(np.ndindex(pool.kernel), math.prod(pool.kernel) - 1):
         tap = np.s_[:, i : i + rows * down : down, j : j + columns * across : across]
         values = region[tap]
-        missed &= values != best if real is None else (
-            (values != best) & (values == values) | ~real[tap]
-        )
+        differs = values != best
+        missed &= differs if real is None else differs & (values == values) | ~real[tap]
         count += missed.view("uint8")
     return count

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, array_module, device_of, move, on_gpu
+from kitlib.devices.arrays import Array, device_of, move, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import FLOAT, accumulator, is_inexact, widen
@@ -131,8 +131,9 @@ def _bands(line: Line, dtype: np.dtype, channels: int = 1) -> list[Band]:
         first, stop = (int(read.min()), int(read.max()) + 1) if read.size else (0, 1)
         matrix = np.zeros((outputs.stop - outputs.start, stop - first))
         np.add.at(matrix, (used[0], read - first), weights[outputs][used])
-        spread = [slice(a * channels, b * channels) for a, b in ((outputs.start, outputs.stop), (first, stop))]
-        bands.append(Band(*spread, np.kron(matrix, np.eye(channels)).astype(dtype, order="F")))
+        written = slice(outputs.start * channels, outputs.stop * channels)
+        spread = np.kron(matrix, np.eye(channels)).astype(dtype, order="F")
+        bands.append(Band(written, slice(first * channels, stop * channels), spread))
     return bands
 
 

@@ -23,11 +23,11 @@ CHUNK = 64  # a longer run is added up in parts, which keeps it accurate and sha
 WIDE = 8  # values in a row
 
 
-def sorting_order(indices: Array) -> Array | None:
-    """A stable argsort of indices, none negative. A plain sort is several times faster."""
+def sorting_order(indices: Array) -> Array:
+    """A stable argsort of indices, none negative. Sorting keys is several times faster."""
     bits = len(indices).bit_length()
     if not large_on_cpu(indices, 16 * len(indices)) or int(indices.max()) >> (63 - bits):
-        return None
+        return array_module(indices).argsort(indices, kind="stable")
     keys = indices.astype("int64") << bits
     keys |= np.arange(len(indices))
     keys.sort()
@@ -40,7 +40,7 @@ def can_add(indices: Array, rows: Array) -> bool:
     if on_gpu(rows):
         return _add_runs.serves(rows) and indices.size > 0 and rows.size > 0
     width = math.prod(rows.shape[1:])
-    large = large_on_cpu(indices, len(indices) * width)
+    large = large_on_cpu(indices, indices.size * width)
     return large and width >= WIDE and name_of(rows.dtype) in DTYPES
 
 
@@ -48,8 +48,7 @@ def add_rows(
     y: Array, indices: Array, rows: Array, sources: Array = None, weights: Array = None
 ) -> Array:
     """y[indices[k]] += weights[k] · rows[sources[k]], in place. y must be contiguous."""
-    xp, order = array_module(y), sorting_order(indices)
-    order = xp.argsort(indices, kind="stable") if order is None else order
+    order = sorting_order(indices)
     (_with_kernels if on_gpu(y) else _with_products)(
         y.reshape(len(y), -1),
         indices[order].astype("int64", copy=False),
@@ -105,21 +104,7 @@ def sum_by_index(indices: Array, rows: Array, count: int) -> Array | None:
     return add_rows(array_module(rows).zeros((count, *rows.shape[1:]), rows.dtype), indices, rows)
 
 
-def last_rows(params: Array, indices: Array, rows: Array) -> Array | None:
-    """params with the last of the rows that go to each of its own."""
-    xp = array_module(params)
-    if on_gpu(params) and rows.size and rows.dtype == params.dtype:  # no size depends on a value
-        order = xp.argsort(indices, kind="stable")
-        ends = xp.searchsorted(indices[order], xp.arange(len(params)), side="right")
-        last = order[xp.maximum(ends - 1, 0)]
-        named = indices[last] == xp.arange(len(params))
-        return xp.where(named.reshape(-1, *[1] * (params.ndim - 1)), rows[last], params)
-    if not large_on_cpu(rows) or (order := sorting_order(indices)) is None:
+def weighted_sums(rows: Array, inner: Array, values: Array, b: Array, count: int) -> Array | None:
+    if not can_add(rows, b):
         return None
-    last, y = order[np.flatnonzero(np.diff(indices[order], append=-1))], params.copy()
-
-    def copy(some: slice) -> None:
-        y[indices[last[some]]] = rows[last[some]]
-
-    in_parallel(copy, pieces(len(last), rows[0].size), y)
-    return y
+    return add_rows(array_module(b).zeros((count, b.shape[1]), b.dtype), rows, b, inner, values)

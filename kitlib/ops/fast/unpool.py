@@ -1,0 +1,36 @@
+"""Unpooling on the CPU, a few images at a time and without sorting."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.devices.threads import in_parallel
+from kitlib.graph.dtypes import is_inexact, widen
+from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+
+
+def unpooled(
+    values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool
+) -> Array | None:
+    if not (is_inexact(values) and large_on_cpu(values)):
+        return None
+    count = 1 if include_batch_in_index else len(values)
+    sizes = (len(values), *output_shape[1:])
+    y = np.zeros((count, math.prod(sizes) // count), values.dtype)
+    values, indices = values.reshape(count, -1), indices.reshape(count, -1)
+    out_of_range = []
+
+    def compute(some: slice) -> None:
+        places, given, target = indices[some], values[some].reshape(-1), y[some].reshape(-1)
+        if places.min() < 0 or places.max() >= y.shape[1]:
+            return out_of_range.append(some)
+        if len(places) > 1:
+            places = places + np.arange(len(places))[:, None] * y.shape[1]
+        target[places.reshape(-1)] = given
+        if np.count_nonzero(target != 0) < np.count_nonzero(given != 0):  # one was overwritten
+            target[:] = np.bincount(places.reshape(-1), widen(given), target.size)
+
+    in_parallel(compute, pieces(*y.shape), y)
+    return None if out_of_range else y.reshape(sizes)  # the op's own body words the error
