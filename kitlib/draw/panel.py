@@ -65,6 +65,7 @@ class Panel:
     digits: significant digits.
     scale: the magnitude that gets the full colour; by default the largest one drawn.
     ghost: a boolean mask of the cells that are not part of the array proper, such as padding.
+    blank: a boolean mask of the cells that hold no value, such as pooling's padding.
     origin, shape: where `array` starts in, and the shape of, the array that it was cut from.
     """
 
@@ -78,13 +79,14 @@ class Panel:
     digits: int = 4
     scale: float | None = None
     ghost: Any = None
+    blank: Any = None
     origin: Sequence[int] | None = None
     shape: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         array = np.asarray(self.array)
         object.__setattr__(self, "array", array)
-        for name in ("marked", "ghost"):
+        for name in ("marked", "ghost", "blank"):
             given = getattr(self, name)
             mask = np.broadcast_to(False, array.shape) if given is None else np.asarray(given, bool)
             if mask.shape != array.shape:
@@ -150,5 +152,5 @@ class Panel:
     def _cell(self, position: dict[int, int]) -> Cell:
         index = tuple(position[axis] for axis in range(self.array.ndim))
         value = self.array[index]
-        text = number(value, self.digits)
+        text = "" if self.blank[index] else number(value, self.digits)
         return Cell(value, text, bool(self.marked[index]), bool(self.ghost[index]))

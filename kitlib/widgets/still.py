@@ -38,6 +38,7 @@ def picture(scene: Scene) -> bytes:
     panels = []
     for k, cells in enumerate(scene.cells):
         masks = {"marked": [c in lit for c in cells], "ghost": [c in scene.ghosts for c in cells]}
+        masks["blank"] = [c not in scene.values for c in cells]
         panels.append(
             scene.panel(k, [scene.values.get(c, 0) for c in cells], masks=masks, digits=3)
         )

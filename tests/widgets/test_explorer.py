@@ -178,3 +178,11 @@ def test_a_moved_value_names_its_source_in_the_still_picture(monkeypatch):
     heading, caption = kl.explore(kl.nhwc_to_nchw, X)._picture()
     assert heading == "nhwc_to_nchw(x)"
     assert caption.splitlines()[0] == "y[0, 0, 0, 1] = x[0, 0, 1, 0] = 2"
+
+
+def test_the_still_picture_pads_a_convolution_with_zeros_and_pooling_with_nothing(monkeypatch):
+    monkeypatch.setattr(still, "as_png", lambda panels, heading, caption: panels[0])
+    x, w = np.ones((1, 4, 4, 1), np.float32), np.ones((3, 3, 1, 1), np.float32)
+    for op, kernel, text in [(kl.conv2d, w, "0"), (kl.max_pool2d, 3, "")]:
+        (plane,) = kl.explore(op, x, kernel, 1, "SAME")._picture().planes()
+        assert {cell.text for row in plane.cells for cell in row if cell.ghost} == {text}
