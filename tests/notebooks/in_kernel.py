@@ -27,6 +27,12 @@ def use_stand_in():
     tests.standin.install()
 
 
+def leave_out_kernels():
+    from kitlib.devices import kernels
+
+    kernels.enabled = False
+
+
 def check_ran_on_gpu():
     from kitlib.graph.op import runs
 

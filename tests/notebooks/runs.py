@@ -66,6 +66,8 @@ class StandInRun(Run):
     def setup(self):
         super().setup()
         self.call("use_stand_in")
+        if not self.nb.metadata.get("kitlib", {}).get("host_kernels", True):
+            self.call("leave_out_kernels")
 
     def collect(self):
         self.extra_keyword_matches.add("stand-in")

@@ -18,7 +18,7 @@ def test_recording_is_clean_repeatable_and_accepted_by_nbval(copy):
     path = copy.write(
         "a",
         STILL,
-        "print('é', flush=True); time.sleep(0.3); print(os.environ['KITLIB_DEVICE'])",
+        "print('10%\\r50%\\ré', flush=True); time.sleep(0.3); print(os.environ['KITLIB_DEVICE'])",
         "plt.plot([1, 2]); plt.show()",
         "_ = ipywidgets.interact(lambda n: print(n), n=(0, 4))",
         kitlib={"runs_ops": False},
