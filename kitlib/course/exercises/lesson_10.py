@@ -46,9 +46,12 @@ def resize_bilinear(x: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def doublings() -> Iterator[dict[str, object]]:
+    rng = np.random.default_rng(10)
     for shape in [(1, 1, 1, 1), (1, 2, 3, 1), (2, 3, 3, 3), (3, 5, 4, 2)]:
         size = (2 * shape[1], 2 * shape[2])
-        yield {"x": np.ones(shape, np.float32), "size": size, "method": "nearest"}
+        x = rng.integers(-9, 10, shape).astype(np.float32)
+        upstream = rng.integers(-9, 10, (shape[0], *size, shape[3])).astype(np.float32)
+        yield {"upstream": upstream, "x": x, "size": size, "method": "nearest"}
 
 
 EXERCISES = [
