@@ -80,9 +80,9 @@ class Sampler:
         self._made = 0
         self._least_output = math.inf
 
-    def offer(self, take: Callable[[Case], bool]) -> None:
+    def offer(self, take: Callable[[Case], bool], tiles: bool = True) -> None:
         """Offer cases to `take`, and others in place of those it turns down."""
-        for theme, stretched in self._slots():
+        for theme, stretched in self._slots(tiles):
             for attempt in range(TRIES):
                 seed = self._random.getrandbits(32)
                 draw = Draw(self._dtype, theme, seed, self._chooser(theme, stretched, attempt))
@@ -112,12 +112,12 @@ class Sampler:
         self._least_output = min(self._least_output, size or math.inf)
         return size <= max(MOST_VALUES // 2, 2 * self._least_output)
 
-    def _slots(self) -> Iterator[tuple[str, dict[str, int]]]:
+    def _slots(self, tiles: bool) -> Iterator[tuple[str, dict[str, int]]]:
         themes = USUAL | dict.fromkeys(self._subject.family.themes, PER_THEME)
         for theme, count in themes.items():
             if not (self._subject.gradient and theme in ("special", "bad index")):
                 yield from [(theme, {})] * count
-        for name in list(self._axes):
+        for name in list(self._axes) if tiles else ():
             yield "tile", {name: self._random.choice([7, 9, 17, 33])}
             yield "tile", {name: 65}
 

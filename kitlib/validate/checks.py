@@ -111,7 +111,7 @@ class Check:
             summary = f"PASSED: {name} matches {subject.title} on {total}."
             return Report(True, summary, _sections=[covered])
 
-        diagnosis = diagnose_trials(subject, trials, self._rerun)
+        diagnosis = self._diagnose()
         fault, shrunk = self._smallest(failed, diagnosis)
         smallest = shrunk.smallest
         code = repro.for_candidate(self.candidate, smallest, fault)
@@ -126,6 +126,28 @@ class Check:
         summary = f"FAILED: {name} differs from {subject.title} on {len(failed)} of {total}."
         causes, others = diagnosis.causes, diagnosis.alternatives
         return Report(False, summary, causes, others, smallest.case.arguments, code, found)
+
+    def _diagnose(self) -> Diagnosis:
+        """If several mistakes fit, a second round of cases may tell them apart."""
+        first = diagnose_trials(self.subject, self.trials, self._rerun)
+        if not (first.covers and first.alternatives):
+            return first
+        second = diagnose_trials(self.subject, self.trials + self._second_round(), self._rerun)
+        is_narrower = {*second.causes} <= {*first.causes, *first.alternatives}
+        shows = second.covers is None or any(second.covers(t) for t in self.trials if t.wrong)
+        return second if is_narrower and shows else first
+
+    def _second_round(self) -> list[Trial]:
+        found = []
+
+        def take(case: Case) -> bool:
+            if trial := self._rerun(case):
+                found.append(trial)
+            return trial is not None
+
+        for dtype in self.dtypes:
+            Sampler(self.subject, dtype, self.only, self.seed + 1).offer(take, tiles=False)
+        return found
 
     def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrunk]:
         """The most telling kind of fault, and the smallest trial that has it for the same cause."""

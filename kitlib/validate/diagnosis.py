@@ -49,7 +49,14 @@ def _mismatches(
                 continue
             if rerun is None and rounding.needs_control:
                 unproven += [*explanations[0], rounding.mistake]
-            elif rerun is None or _passes_controls(rounding, strict, explanations[0], rerun):
+            elif rerun is None:  # with no control, any other that fits is as likely
+                fits = [
+                    r
+                    for r in roundings
+                    if Evidence(subject, trials, r.allowance).explanations(count)
+                ]
+                return _named(lenient, explanations, [r.mistake for r in fits], rounding.mistake)
+            elif _passes_controls(rounding, strict, explanations[0], rerun):
                 return _named(lenient, explanations, also=rounding.mistake)
     return Diagnosis([], unproven)
 

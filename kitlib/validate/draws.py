@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import INEXACT
+from kitlib.graph.dtypes import INEXACT, name_of
 from kitlib.shapes.layouts import from_nhwc
 
 THEMES = {
@@ -79,7 +79,7 @@ class Draw:
             raise ValueError("too large a case")
         if dtype.kind == "b":
             return np.asarray(self.rng.random(shape) < 0.5)
-        if dtype.name not in INEXACT:
+        if name_of(dtype) not in INEXACT:
             return np.asarray(self._integers(shape, dtype, theme))
         if dtype.kind != "c":
             return np.asarray(self._reals(shape, theme)).astype(dtype)

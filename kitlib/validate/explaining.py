@@ -17,6 +17,7 @@ from kitlib.validate.trials import MISMATCHES, Trial
 
 Explanation: TypeAlias = dict[str, Knobs]  # mistakes, each with the form that it takes
 Allowance: TypeAlias = Callable[[Subject, Trial, Expected], Array]  # error on top of the bound
+OVERHEAD = 2000  # running a variant on an empty case costs about as much as this many values
 
 
 class Comparison(NamedTuple):
@@ -127,9 +128,12 @@ class Evidence:
 
     def _is_needed(self, mistake: str, explanation: Explanation) -> bool:
         """Whether some cell is explained with this mistake, and not without it."""
+        others = combined(explanation, without=mistake)
         for trial in self.trials:
-            if trial.wrong and (full := self.compare(trial, combined(explanation))):
-                rest = self.compare(trial, combined(explanation, without=mistake))
+            if not trial.wrong or self.reproduces(trial, others):
+                continue
+            if full := self.compare(trial, combined(explanation)):
+                rest = self.compare(trial, others)
                 pairs = zip(full, rest or full, strict=True)
                 if rest is None or any((a.known & b.wrong).any() for a, b in pairs):
                     return True
@@ -174,6 +178,17 @@ class Evidence:
             return variants
         return {name: self._forms_that_show(self.trials[0], variants[name]) for name in variants}
 
+    def _lead_with_the_plainest(self, variants: Variants) -> None:
+        """Start with a wrong case on which few forms matter: most pairs then share a verdict."""
+        forms = [knobs for forms in variants.values() for knobs in forms]
+
+        def cost(trial: Trial) -> int:
+            count = sum(bool(any_op.that_matter(trial.case.arguments, knobs)) for knobs in forms)
+            return count**2 * (trial.size + OVERHEAD)
+
+        if plainest := min((t for t in self.trials if t.wrong), key=cost, default=None):
+            self.trials.sort(key=lambda trial: trial is not plainest)
+
     def explanations(self, count: int) -> list[Explanation]:
         """The explanations with `count` mistakes. One of none needs an allowance.
 
@@ -181,6 +196,7 @@ class Evidence:
         that reproduce a wrong result beat those that have no definite result there.
         """
         variants = self._variants(count)
+        self._lead_with_the_plainest(variants)
         everywhere, somewhere = [], []
         for names in itertools.combinations(variants, count):
             for forms in itertools.product(*(variants[name] for name in names)):

@@ -10,6 +10,7 @@ import numpy as np
 from kitlib.devices.arrays import Array
 from kitlib.draw import number
 from kitlib.graph.dtypes import is_inexact
+from kitlib.shapes.layouts import channel_axis
 from kitlib.validate.comparing import roundoff, wrong_cells
 from kitlib.validate.subjects import Subject, in_double
 from kitlib.validate.trials import Trial
@@ -48,14 +49,16 @@ class Failure(NamedTuple):
 
     wrong: Array
     axes: str
+    names: dict[str, int]  # a word for each axis that has one
     got: Array
     exact: Array
 
 
-def _axis_names(failure: Failure) -> dict[str, int]:
-    if failure.axes:
-        return {AXES[letter]: axis for axis, letter in enumerate(failure.axes)}
-    rank = failure.wrong.ndim
+def _axis_names(name: str, rank: int, axes: str, layout: str | None) -> dict[str, int]:
+    if axes:
+        return {AXES[letter]: axis for axis, letter in enumerate(axes)}
+    if layout and name != "gradient of gamma":  # images of another rank, or a value per channel
+        return {"image": 0, "channel": channel_axis(rank, layout)} if rank > 1 else {"channel": 0}
     return {word: rank - back for back, word in ((2, "row"), (1, "column")) if back <= rank}
 
 
@@ -63,7 +66,7 @@ def _spots(failures: Sequence[Failure]) -> list[str]:
     """The places to which the errors keep in every case."""
     marks = defaultdict(list)
     for failure in failures:
-        for word, axis in _axis_names(failure).items():
+        for word, axis in failure.names.items():
             others = tuple(i for i in range(failure.wrong.ndim) if i != axis)
             marks[word].append(failure.wrong.any(others))
     spots = [_along(word, found) for word, found in marks.items() if len(found) == len(failures)]
@@ -81,7 +84,9 @@ def places(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
         for got, expected in (trial.pairs()[i] for i in trial.wrong):
             if got.shape == expected.value.shape:
                 axes = subject.axes(expected.name, got.ndim, trial.case.arguments)
-                failure = Failure(wrong_cells(got, expected), axes, got, expected.exact)
+                layout = trial.case.arguments.get("data_format")
+                names = _axis_names(expected.name, got.ndim, axes, layout)
+                failure = Failure(wrong_cells(got, expected), axes, names, got, expected.exact)
                 by_output[expected.name].append(failure)
     for name, failures in by_output.items():
         if spots := _spots(failures):

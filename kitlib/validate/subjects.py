@@ -10,7 +10,7 @@ import numpy as np
 from kitlib.devices.arrays import Array
 from kitlib.devices.contexts import force_cpu
 from kitlib.graph.arguments import Arguments
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.dtypes import is_inexact, name_of
 from kitlib.graph.gradients import run_backward
 from kitlib.graph.op import Op, each
 from kitlib.graph.rules import Spec, check_shape, same_dtype
@@ -138,7 +138,7 @@ class Subject:
             wanted = each(self.upstream_specs(arguments))
             for given, spec in zip(each(arguments["upstream"]), wanted, strict=True):
                 check_shape("upstream", given.shape, spec.shape, "that of the op's output")
-                same_dtype([spec.dtype.name], upstream=given)
+                same_dtype([name_of(spec.dtype)], upstream=given)
             inputs = self.op.inputs.named(arguments)
             return {f"gradient of {n}": Spec(x.shape, x.dtype) for n, x in inputs if is_inexact(x)}
         specs = self.op.shape(**arguments)

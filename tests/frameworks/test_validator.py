@@ -23,10 +23,12 @@ LOSS = "sparse_softmax_cross_entropy"
 
 @pytest.mark.parametrize("library", ["TensorFlow", "PyTorch", "ONNX"])
 def test_twenty_seeds(library):
-    turns = rows(library, "conv2d", "batch_norm", "avg_pool2d", LOSS)
+    """The convolution on every seed, and the other ops in turn."""
+    conv, *turns = rows(library, "conv2d", "batch_norm", "avg_pool2d", "resize", LOSS)
     for n in range(20):
-        report = turns[n % len(turns)].check(seed=100 + n)
-        assert report.passed, report
+        for row in (conv, turns[n % len(turns)]):
+            report = row.check(seed=100 + n)
+            assert report.passed, report
 
 
 OTHER_TYPES = [
@@ -35,7 +37,7 @@ OTHER_TYPES = [
     *((row, "complex64") for row in rows("TensorFlow", "sparse_dense_matmul")),
     *((row, "int32") for row in rows("TensorFlow", "conv2d", "floordiv", "mod")),
     *((row, "float64") for row in rows("PyTorch", "conv2d", "batch_norm", LOSS)),
-    *((row, "bfloat16") for row in rows("PyTorch", "conv2d", "softmax", "max_pool2d", LOSS)),
+    *((row, "bfloat16") for row in rows("PyTorch", "conv2d", "softmax", "max_pool2d")),
     *((row, "float16") for row in rows("PyTorch", "conv2d", "batch_norm")),
     *((row, "float16") for row in rows("ONNX", "conv2d", "softmax")),
 ]
@@ -109,7 +111,9 @@ def test_pytorch_shares_the_gradient_of_a_tie(torch):
 
 def test_a_fault_of_pytorch_s_own_blames_nothing(torch):
     x = np.float32([1, 2, 3]).reshape(1, 1, 3, 1)
-    y = torch.nn.functional.interpolate(torch.from_numpy(x), (2, 1), mode="bilinear", antialias=True)
+    y = torch.nn.functional.interpolate(
+        torch.from_numpy(x), (2, 1), mode="bilinear", antialias=True
+    )
     call = {"x": x, "size": (2, 1), "antialias": True, "data_format": "NCHW"}
     report = kl.diagnose("resize", call, y)
     # A release that mends it passes, and no other result may.
@@ -117,7 +121,13 @@ def test_a_fault_of_pytorch_s_own_blames_nothing(torch):
     assert report.causes == []
 
 
-@pytest.mark.parametrize("row", rows("TensorFlow", "avg_pool2d", "conv2d_backprop_filter"), ids=str)
-def test_tensorflow_sums_these_in_the_half_type(row):
-    report = row.check(dtypes="float16")
+SUMMED_IN_HALF = [
+    *((row, "float16") for row in rows("TensorFlow", "avg_pool2d", "conv2d_backprop_filter")),
+    *((row, "bfloat16") for row in rows("PyTorch", LOSS)),  # 1 + exp(−8) is 1, so the loss is 0
+]
+
+
+@pytest.mark.parametrize(("row", "dtype"), SUMMED_IN_HALF, ids=str)
+def test_these_really_sum_in_the_half_type(row, dtype):
+    report = row.check(dtypes=dtype)
     assert report.causes == ["half-accumulation"], report

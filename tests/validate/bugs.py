@@ -410,6 +410,7 @@ ELEMENTWISE = [
     r.multiply_backward.make(UNSUMMED),
     r.multiply_backward.bug(*NO_CONJUGATE, **COMPLEX),
     backward("square", lambda dy, x: 2 * x * dy).bug("gradient-not-conjugated", **COMPLEX),
+    backward("abs", lambda dy, x: dy * np.sign(x).conj()).bug("gradient-not-conjugated", **COMPLEX),
     r.maximum_backward.bug("tie-gradient-copied", ("~(x >= y)", "(y >= x)")),
     r.maximum_backward.bug("tie-last", ("x >= y", "x > y")),
 ]

@@ -17,12 +17,12 @@ def test_every_float_type(code, seed):
     assert report.passed, report
 
 
-# One of each kind of error bound.
-@pytest.mark.parametrize(
-    "code",
-    [r.shortest, r.bilinear_gather, r.welford, r.norm_in_steps, r.loss_rows, r.sigmoid_backward],
-    ids=str,
-)
+LOOPS = [r.seven_loops, r.average_by_window, r.loss_rows]
+OTHER_ORDERS = [r.shortest, r.rank_one, r.welford]
+OTHER_BOUNDS = [r.bilinear_gather, r.norm_in_steps, r.sigmoid_backward]
+
+
+@pytest.mark.parametrize("code", LOOPS + OTHER_ORDERS + OTHER_BOUNDS, ids=str)
 def test_twenty_seeds(code):
     for seed in range(20):
         report = code.check(dtypes=FLOATS[seed % 4], seed=seed)

@@ -1,4 +1,7 @@
-"""One recorded call may not prove a cause, but `diagnose` never names a false one."""
+"""One recorded call may not prove a cause, but `diagnose` never hides the true one behind another.
+
+Two mistakes can give the same bytes on one call. Then the report must name both.
+"""
 
 import numpy as np
 import pytest
@@ -31,11 +34,13 @@ def test_a_small_call_gets_no_false_cause(code, seed):
     for theme in themes:
         case = drawn_case(subject, check.dtypes[0], theme, seed, check.only)
         try:
-            result = check.candidate.call(check.candidate.prepare(case))
+            with np.errstate(all="ignore"):
+                result = check.candidate.call(check.candidate.prepare(case))
         except (ValueError, IndexError):  # a wrong implementation need not run
             continue
         report = kl.diagnose(code.op, case.arguments, result)
-        assert set(report.causes) <= set(code.causes), report
+        false, missed = {*report.causes} - {*code.causes}, {*code.causes} - {*report.causes}
+        assert len(false) <= len(missed & {*report.alternatives}), report
 
 
 rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.arguments import Arguments
+from kitlib.graph.op import each
 from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
 
 LAYOUTS = ("NHWC", "NCHW")
@@ -40,6 +41,11 @@ def variants(subject: Subject) -> Variants:
     return found
 
 
+def _is_complex(arguments: Arguments) -> bool:
+    values = (x for value in arguments.values() for x in each(value))
+    return any(isinstance(x, np.ndarray) and x.dtype.kind == "c" for x in values)
+
+
 # When a knob can make a difference, given the arguments and its setting. Others always can.
 _MATTERS: dict[str, Callable[[Arguments, Any], bool]] = {
     "layout": lambda a, layout: a["data_format"] != layout,
@@ -48,8 +54,12 @@ _MATTERS: dict[str, Callable[[Arguments, Any], bool]] = {
     "undilated": lambda a, _: a["padding"] == "SAME" and a.get("dilations", (1, 1)) != (1, 1),
     "dilation": lambda a, _: a.get("dilations", (1, 1)) != (1, 1),
     "strides": lambda a, _: a["strides"][0] != a["strides"][1],
+    "unconjugated": lambda a, _: _is_complex(a),
     "deal": lambda a, _: a["groups"] > 1,
     "cubic": lambda a, _: a["method"] == "bicubic",
+    "table": lambda a, _: a["method"] == "bicubic",
+    "whole cells": lambda a, _: a["method"] == "area",
+    "antialias": lambda a, on: a["antialias"] != on and a["coordinates"] == "half_pixel",
     "round": lambda a, _: a["method"] == "nearest",
 }
 

@@ -85,7 +85,7 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms | 
     floor = abs(upstream) * (name in BOUNDED[:2] or (subject.gradient and name in BOUNDED))
     if not subject.gradient:  # how far the result moves when each operand is rounded
         moved = sum(finite(abs(slope * x)) for slope, x in zip(slopes, operands, strict=True))
-        return [Terms(1, 2 * abs(outputs[0]) + moved + floor * (name != "tanh"), stepwise=True)]
+        return [Terms(1, 2 * abs(outputs[0]) + moved + floor, stepwise=True)]
     if name == "sign":
         floor = finite(abs(upstream / operands[0]))
     reach = 2 + sum(map(abs, operands)) * (name in ("exp", "pow", *BOUNDED))
