@@ -68,7 +68,7 @@ def in_parallel(
                 return _share(work, blocks, count, [])
             with _blas().limit(limits=1):
                 if set(_blas_threads()) == {1}:  # Apple's BLAS cannot be limited: let it share
-                    return _share(work, blocks, count, _blas().lib_controllers)
+                    return _share(work, blocks, count, blas_libraries())
         finally:
             lock.release()
     for block in blocks:
@@ -149,8 +149,13 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def blas_libraries() -> list[Any]:
+    """threadpoolctl's record of each BLAS that is loaded."""
+    return _blas().lib_controllers
+
+
 def _blas_threads() -> list[int]:
-    return [library.num_threads or 1 for library in _blas().lib_controllers]
+    return [library.num_threads or 1 for library in blas_libraries()]
 
 
 @functools.cache

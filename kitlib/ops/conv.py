@@ -8,8 +8,8 @@ of a matrix, `weights`. Then
     conv2d_backprop_input    dx = the rows of dy @ weights.T, added back where each window lay
 
 With groups, each matrix has a leading axis with one entry per group. The windows are made a block
-at a time, and the blocks are shared among threads. Three faster ways for special cases live beside
-this file: `depthwise.py`, `conv_mirror.py` and `winograd.py`.
+at a time, and the blocks are shared among threads. Faster ways for special cases live beside this
+file: `depthwise.py`, `conv_mirror.py`, `winograd.py` and `fast/conv.py`.
 """
 
 import math
@@ -21,11 +21,14 @@ from kitlib.graph.op import gradient_of, op
 from kitlib.ops import conv_shapes, depthwise, winograd
 from kitlib.ops.conv_matrices import matrices, merged, patch_blocks, product, store_product
 from kitlib.ops.conv_mirror import mirror, mirror_pays
+from kitlib.ops.fast import conv as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.windows import Block, Windows, folds_in_planes, lengths, new_images, nhwc
 from kitlib.shapes.attributes import one_of, optional, positive, shape
 from kitlib.shapes.layouts import as_nhwc
 
 
+@sped_up(fast.convolve)
 def _convolve(x: Array, filters: Array, windows: Windows, groups: int, y: Array) -> None:
     """Fill y with patches @ weights."""
     if depthwise.applies(x, filters.shape, groups):
@@ -87,6 +90,22 @@ def _conv2d_backward(
     )
 
 
+@sped_up(fast.spread)
+def _spread(dy: Array, filters: Array, windows: Windows, groups: int, dx: Array) -> None:
+    """Fill dx with the rows of dy @ weights.T, added back where each window lay."""
+    if mirror_pays(filters, windows, groups):
+        return _convolve(dy, *mirror(filters, windows, groups), groups, dx)
+    if depthwise.applies(dy, filters.shape, groups):
+        return depthwise.backprop_input(dx, filters, windows, dy)
+    weights = matrices(filters, groups).swapaxes(1, 2)
+
+    def patches(block: Block) -> Array:
+        rows = product(matrices(dy[block], groups), weights, folds_in_planes(dx))
+        return merged(rows, lengths(block) + windows.kernel)
+
+    windows.fold(dx, dy, patches, uses_blas=True, copies=min(groups, 2))
+
+
 @op(conv_shapes.backprop_input, "filters", "out_backprop", input_sizes=shape, groups=positive)
 def conv2d_backprop_input(
     input_sizes: Any,
@@ -116,19 +135,7 @@ def conv2d_backprop_input(
     if dx.size == 0 or dy.size == 0:
         return xp.zeros_like(dx)
     windows = Windows(sizes, filters.shape[:2], strides, padding, dilations)
-    pixels = nhwc(dx, data_format)
-    if mirror_pays(filters, windows, groups):
-        _convolve(dy, *mirror(filters, windows, groups), groups, pixels)
-    elif depthwise.applies(dy, filters.shape, groups):
-        depthwise.backprop_input(pixels, filters, windows, dy)
-    else:
-        weights = matrices(filters, groups).swapaxes(1, 2)
-
-        def patches(block: Block) -> Array:
-            rows = product(matrices(dy[block], groups), weights, folds_in_planes(pixels))
-            return merged(rows, lengths(block) + windows.kernel)
-
-        windows.fold(pixels, dy, patches, uses_blas=True, copies=min(groups, 2))
+    _spread(dy, filters, windows, groups, nhwc(dx, data_format))
     return dx
 
 
@@ -137,6 +144,20 @@ def _backprop_input_backward(
     upstream: Array, input_sizes: Any, filters: Array, out_backprop: Array, **geometry: Any
 ) -> Any:
     return _transpose_backward(upstream, out_backprop, filters, None, **geometry)[::-1]
+
+
+@sped_up(fast.correlate)
+def _correlate(x: Array, sizes: tuple[int, ...], windows: Windows, groups: int, dy: Array) -> Array:
+    """patches.T @ dy, as filters of some sizes."""
+    if depthwise.applies(x, sizes, groups):
+        return depthwise.backprop_filter(x, windows, dy)
+
+    def share(block: Block) -> Array:
+        patches = matrices(windows.gather(x, block), groups)
+        return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
+
+    parts, size = patch_blocks(dy, sizes, windows, groups), math.prod(sizes) * max(x.itemsize, 4)
+    return merged(sum_in_parallel(share, parts, x, size, uses_blas=True), sizes[:3])
 
 
 @op(conv_shapes.backprop_filter, "x", "out_backprop", filter_sizes=shape, groups=positive)
@@ -165,16 +186,7 @@ def conv2d_backprop_filter(
     windows = Windows(x.shape[1:3], filter_sizes[:2], strides, padding, dilations)
     if dy.size == 0 or 0 in filter_sizes:
         return array_module(x).zeros(filter_sizes, x.dtype)
-    if depthwise.applies(x, filter_sizes, groups):
-        return depthwise.backprop_filter(x, windows, dy)
-
-    def share(block: Block) -> Array:
-        patches = matrices(windows.gather(x, block), groups)
-        return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
-
-    parts = patch_blocks(dy, filter_sizes, windows, groups)
-    size = math.prod(filter_sizes) * max(x.itemsize, 4)
-    return merged(sum_in_parallel(share, parts, x, size, uses_blas=True), filter_sizes[:3])
+    return _correlate(x, filter_sizes, windows, groups, dy)
 
 
 @gradient_of(conv2d_backprop_filter)

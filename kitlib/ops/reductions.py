@@ -7,10 +7,13 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.dtypes import INEXACT, NUMBER, is_inexact, widen
 from kitlib.graph.op import gradient_of, op
 from kitlib.graph.rules import Spec, check_axis, same_dtype
+from kitlib.ops.fast import sums as fast
+from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.shapes.attributes import flag, integers, optional
 from kitlib.shapes.broadcasting import agree, broadcast
 
 
+@sped_up(fast.total)
 def total(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
     """A sum of floats that does not drift.
 

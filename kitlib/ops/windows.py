@@ -15,6 +15,7 @@ from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import FLOAT, REAL, accumulator
+from kitlib.ops.fast.shortcuts import aligned
 from kitlib.ops.window_axis import Axis, span, window_axis
 from kitlib.shapes.attributes import Padding, Pair, Shape, Size, per_axis
 from kitlib.shapes.layouts import NCHW_TO_NHWC, from_nhwc
@@ -36,7 +37,7 @@ def nhwc(x: Array, data_format: str) -> Array:
 
 def new_images(like: Array, shape: Sequence[int], data_format: str, dtype: Any = None) -> Array:
     """An uninitialised array in a layout, from (batch, rows, columns, channels)."""
-    return array_module(like).empty(from_nhwc(shape, data_format), dtype or like.dtype)
+    return aligned(from_nhwc(shape, data_format), dtype or like.dtype, like)
 
 
 def in_planes(x: Array) -> bool:
@@ -106,10 +107,11 @@ class Windows:
         self.kernel = rows.kernel, columns.kernel
         self.outputs = rows.outputs, columns.outputs
 
-    def gather(self, x: Array, block: Block, fill: float = 0) -> Array:
+    def gather(self, x: Array, block: Block, fill: float = 0, by_pixels: bool = False) -> Array:
         """A block of windows as [images, rows, columns, kernel rows, kernel columns, channels].
 
         Half types are widened. The result may be a view of x, so it is only for reading.
+        `by_pixels` asks that each pixel's channels lie together, even if x's lie in planes.
         """
         xp, dtype = array_module(x), accumulator(x.dtype)
         x = x[block[0]]
@@ -118,6 +120,7 @@ class Windows:
         columns = span(self.columns, block[2].start, block[2].stop)
         real = x[:, rows.cells, columns.cells]
         as_it_is = not (rows.padded or columns.padded) and x.dtype == dtype
+        as_it_is = as_it_is and not (by_pixels and in_planes(x))
         if as_it_is and self.kernel == (1, 1):
             return real[:, :: self.rows.stride, :: self.columns.stride, None, None]
         if _gather.serves(x):
@@ -128,7 +131,7 @@ class Windows:
             region = real
         elif rows.length * columns.length <= math.prod(shape[1:5]):
             sizes = len(x), rows.length, columns.length, shape[5]
-            region = _filled(xp, sizes, fill, dtype, in_planes(x))
+            region = _filled(xp, sizes, fill, dtype, in_planes(x) and not by_pixels)
             region[:, rows.real, columns.real] = real if xp is np else real.astype(dtype)
         else:  # a large stride or dilation skips most cells: copy only those that are read
             windows = xp.full(shape, fill, dtype)

@@ -20,6 +20,7 @@ import numpy as np
 from kitlib.devices.arrays import Array, array_module, device_of, move, on_gpu
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import accumulator, widen
+from kitlib.ops.fast.shortcuts import aligned
 from kitlib.ops.window_axis import Axis
 from kitlib.ops.windows import Block, Windows, blocks, lengths
 
@@ -52,21 +53,23 @@ def convolve(x: Array, filters: Array, windows: Windows, y: Array) -> None:
     @functools.lru_cache(maxsize=2)
     def transformed_filters(start: int) -> Array:
         taps = widen(filters[..., start : start + width]).reshape(9, -1)
-        return (g @ taps).reshape(36, ins, -1)
+        return xp.matmul(g, taps, out=aligned((36, taps.shape[1]), dtype, x)).reshape(36, ins, -1)
 
     def compute(task: tuple[Block, int]) -> None:
         block, first = task
         count = math.prod(lengths(block))
-        # Two buffers serve every step: fresh memory would cost as much as the transforms do.
-        one, other = xp.empty((2, 36 * count * max(ins, width)), dtype)
+        # Three buffers serve every step: fresh memory would cost as much as the transforms do.
+        size = 36 * count * max(ins, width)
+        memory = aligned((2 * size + 16 * count * width,), dtype, x)
+        one, other, last = memory[:size], memory[size : 2 * size], memory[2 * size :]
         d = _carved(one, 6, 6, *lengths(block), ins)
         d[...] = tiles.gather(x, block).transpose(3, 4, 0, 1, 2, 5)
         v = xp.matmul(bt, d.reshape(36, -1), out=_carved(other, 36, count * ins))
         for start in range(first, min(first + share, outs), width):
             u = transformed_filters(start)
             m = xp.matmul(v.reshape(36, count, ins), u, out=_carved(one, 36, count, u.shape[2]))
-            results = (at @ m.reshape(36, -1)).reshape(4, 4, *lengths(block), -1)
-            _store(y[..., start : start + width], block, results)
+            found = xp.matmul(at, m.reshape(36, -1), out=_carved(last, 16, m[0].size))
+            _store(y[..., start : start + width], block, found.reshape(4, 4, *lengths(block), -1))
 
     parts = blocks(y[:, ::4, ::4], 54 * max(ins, width) * (2 if on_gpu(x) else 1))
     in_parallel(compute, itertools.product(parts, range(0, outs, share)), x, uses_blas=True, most=4)

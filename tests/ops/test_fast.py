@@ -14,7 +14,20 @@ import pytest
 import kitlib as kl
 from kitlib.devices import threads
 from kitlib.graph.op import each
-from kitlib.ops.fast import losses, norm, pool, resize, scatter, segments, shortcuts, unpool
+from kitlib.ops import windows
+from kitlib.ops.fast import (
+    conv,
+    losses,
+    norm,
+    pool,
+    products,
+    resize,
+    scatter,
+    segments,
+    shortcuts,
+    sums,
+    unpool,
+)
 from kitlib.ops.resize import COORDINATES, METHODS
 from tests.helpers import (
     FLOATS,
@@ -88,7 +101,7 @@ def tied(rng, shape, dtype):
     return rng.integers(0 if dtype == "uint8" else -2, 3, shape).astype(dtype)
 
 
-def windows(rng):
+def some_windows(rng):
     for _ in range(12):
         ksize = random_sizes(rng, 2, most=4)
         amounts = tuple(random_sizes(rng, 2, 0, k - 1) for k in ksize)
@@ -99,7 +112,7 @@ def windows(rng):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", REALS)
 def test_pooling(compare, rng, dtype, layout, monkeypatch):
-    for shape, geometry in windows(rng):
+    for shape, geometry in some_windows(rng):
         monkeypatch.setattr(pool, "LONG_RUN", pick(rng, 1, 20, 1024))
         x = in_layout(tied(rng, shape, dtype), layout)
         if rng.random() < 0.3:  # the value that padding has
@@ -247,3 +260,57 @@ def test_softmax_and_cross_entropy(compare, rng, dtype):
     with pytest.raises(ValueError, match="out of range"):
         kl.sparse_softmax_cross_entropy(logits, -1)
     assert_same(kl.softmax(np.zeros((4, 2), dtype), 0), np.full((4, 2), 0.25, dtype))
+
+
+def test_sums_down_the_leading_axes(compare, rng):
+    for shape, axis in [((50, 70), 0), ((16, 64), 0), ((5, 7, 8, 9), (1, 0))]:
+        x = random_array(rng, shape, "float32")
+        for keepdims in (False, True):
+            compare(sums.total, partial(kl.reduce_sum, x, axis, keepdims), 8)
+    compare(sums.total, partial(kl.reduce_sum, x, (0, 2)), taken=False)
+    x = np.repeat(np.float32([3e38, -3e38]), 32 * 64).reshape(64, 64)
+    compare(sums.total, partial(kl.reduce_sum, x, 0), taken=False)
+
+
+# (filters, strides, dilations, and which of convolve, correlate and spread are for them)
+CONVOLUTIONS = {
+    "strips": ((3, 3, 32, 96), (1, 1), (1, 1), "yes yes no"),
+    "dilated strips": ((2, 4, 32, 64), (1, 2), (3, 2), "yes yes no"),
+    "whole windows": ((3, 2, 3, 128), (2, 1), (1, 2), "NHWC no no"),
+    "pointwise": ((1, 1, 5, 32), (1, 1), (1, 1), "NHWC no no"),
+    "phases": ((4, 7, 32, 48), (2, 3), (1, 1), "NHWC no yes"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", CONVOLUTIONS)
+def test_convolutions(compare, rng, kind, layout, monkeypatch):
+    monkeypatch.setattr(products, "small_products_pay", lambda: True)
+    monkeypatch.setattr(conv, "FEWEST_PIXELS", 1)
+    sizes, strides, dilations, expected = CONVOLUTIONS[kind]
+    forward, for_filters, for_input = (word in ("yes", layout) for word in expected.split())
+    for dtype, padding in zip(
+        ["float32", "float32", "float16", "bfloat16"],
+        ["SAME", ((5, 0), (1, 8)), "VALID", "SAME"],
+        strict=True,
+    ):
+        monkeypatch.setattr(windows, "BLOCK_BYTES", pick(rng, 2**17, 2**22))
+        monkeypatch.setattr(conv, "WIDEST", pick(rng, 4, 128))
+        x = awkward(rng, in_layout(tied(rng, (3, 8, 11, sizes[2]), dtype), layout))
+        w = awkward(rng, tied(rng, sizes, dtype), wild=False)
+        how = {
+            "strides": strides,
+            "padding": padding,
+            "dilations": dilations,
+            "data_format": layout,
+        }
+        dy = awkward(rng, tied(rng, kl.conv2d(x, w, **how).shape, dtype))
+        # Whole windows are taken only where the channels lie together in memory.
+        x = x if for_filters else np.ascontiguousarray(x)
+        compare(conv.convolve, partial(kl.conv2d, x, w, **how), taken=forward)
+        backward = partial(kl.conv2d_backprop_filter, x, sizes, dy, **how)
+        compare(conv.correlate, backward, taken=for_filters)
+        backward = partial(kl.conv2d_backprop_input, x.shape, w, dy, **how)
+        compare(conv.spread, backward, taken=for_input)
+    w = np.where(w > 1, np.inf, w).astype(dtype)
+    compare(conv.spread, partial(kl.conv2d_backprop_input, x.shape, w, dy, **how), taken=False)

@@ -10,7 +10,7 @@ import numpy as np
 from kitlib.devices.arrays import Array
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import accumulator, widen
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces
 from kitlib.ops.segments import check_range
 
 
@@ -20,21 +20,20 @@ def _each_piece(finish: Callable[[slice, Array], None], logits: Array) -> None:
 
     def compute(rows: slice) -> None:
         part = np.ascontiguousarray(widen(matrix[rows]))
-        finish(rows, part - part.max(1, keepdims=True))
+        largest = np.maximum.reduceat(part.reshape(-1), np.arange(0, part.size, part.shape[1]))
+        finish(rows, np.subtract(part, largest[:, None], out=aligned(part.shape, part.dtype)))
 
-    with np.errstate():  # which also puts the buffer's size back
-        np.setbufsize(512)  # NumPy copies rows that are shorter than its buffer
-        in_parallel(compute, pieces(*matrix.shape), logits)
+    in_parallel(compute, pieces(*matrix.shape), logits)
 
 
 def softmax(logits: Array, axis: int) -> Array | None:
     if not large_on_cpu(logits) or axis not in (-1, logits.ndim - 1):
         return None
-    y = np.empty(logits.shape, logits.dtype).reshape(-1, logits.shape[-1])
+    y = aligned(logits.shape, logits.dtype).reshape(-1, logits.shape[-1])
 
     def finish(rows: slice, shifted: Array) -> None:
         weights = np.exp(shifted, out=shifted)
-        np.divide(weights, weights.sum(1, keepdims=True), out=y[rows], casting="unsafe")
+        np.multiply(weights, 1 / weights.sum(1, keepdims=True), out=y[rows], casting="unsafe")
 
     _each_piece(finish, logits)
     return y.reshape(logits.shape)

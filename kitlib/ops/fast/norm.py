@@ -14,7 +14,7 @@ from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.devices.threads import in_parallel, sum_in_parallel
 from kitlib.graph.dtypes import FLOAT, accumulator, name_of, widen
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces, slices
+from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces, slices
 from kitlib.shapes.layouts import channel_axis
 
 _lane_sums = Kernel(__file__, "lane_sums", FLOAT)
@@ -80,7 +80,8 @@ def squares(x: Array, mean: Array | None, data_format: str) -> Array | None:
         if means is None:
             short = widen(tile).sum(0)
         else:
-            centred = widen(tile) - means[: tile.shape[1], some, : tile.shape[3]]
+            centred = aligned(tile.shape, dtype)
+            np.subtract(widen(tile), means[: tile.shape[1], some, : tile.shape[3]], out=centred)
             short = np.einsum("rcki,rcki->cki", centred, centred)
         result[some] = short.astype("float64").sum((0, 2))
         return result
@@ -105,7 +106,7 @@ def _sums_with_kernel(x: Array, mean: Array | None) -> Array:
 def normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: str) -> Array | None:
     if not _applies(x):
         return None
-    y = array_module(x).empty(x.shape, x.dtype)
+    y = aligned(x.shape, x.dtype, x)
     source, target = _three_axes(x, data_format), _three_axes(y, data_format)
     if on_gpu(x):
         _normalise(x.size, source, mean, gain, widen(offset), target)

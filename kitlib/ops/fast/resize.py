@@ -14,7 +14,7 @@ from kitlib.devices.arrays import Array, device_of, move, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import FLOAT, accumulator, is_inexact, widen
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces, slices
+from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces, slices
 from kitlib.ops.resize_taps import Taps, image_axes, taps
 from kitlib.ops.windows import new_images, nhwc
 from kitlib.shapes.attributes import Pair
@@ -58,7 +58,7 @@ def _nearest(x: Array, size: Pair, data_format: str, **how: Any) -> Array | None
         for n, outputs in zip((height, width), size, strict=True)
     )
     images = np.ascontiguousarray(x).reshape(-1, height * width, channels)
-    y = np.empty((len(images), *size, channels), x.dtype)
+    y = aligned((len(images), *size, channels), x.dtype)
 
     def copy(part: tuple[slice, slice]) -> None:  # "clip" spares `take` a buffer
         images[part[0]].take(rows[part[1], None] * width + columns, 1, y[part], "clip")
@@ -143,7 +143,7 @@ def _with_bands(x: Array, rows: Line, columns: Line, data_format: str) -> Array 
         return None  # a thin image has too few lines to repay making the matrices
     dtype = accumulator(x.dtype) if is_inexact(x) else np.dtype("float32")
     images = x if data_format == "NHWC" else x.reshape(-1, *x.shape[2:], 1)
-    y = np.empty((len(images), rows.outputs, columns.outputs, images.shape[3]), dtype)
+    y = aligned((len(images), rows.outputs, columns.outputs, images.shape[3]), dtype)
     bands, size = _bands(rows, dtype), max(images[0].size, y[0].size) // 4
     wild = []
 
@@ -170,7 +170,7 @@ def _down(x: Array, bands: list[Band], top: int, y: Array = None) -> Array:
     """Some bands of rows, from x, which starts at row `top`."""
     first = bands[0].outputs.start
     if y is None:
-        y = np.empty((len(x), bands[-1].outputs.stop - first, *x.shape[2:]), x.dtype)
+        y = aligned((len(x), bands[-1].outputs.stop - first, *x.shape[2:]), x.dtype)
     source, target = x.reshape(*x.shape[:2], -1), y.reshape(*y.shape[:2], -1)
     for outputs, cells, matrix in bands:
         read = source[:, cells.start - top : cells.stop - top]
@@ -181,7 +181,7 @@ def _down(x: Array, bands: list[Band], top: int, y: Array = None) -> Array:
 def _across(x: Array, line: Line, y: Array = None) -> Array:
     images, rows, _, channels = x.shape
     if y is None:
-        y = np.empty((images, rows, line.outputs, channels), x.dtype)
+        y = aligned((images, rows, line.outputs, channels), x.dtype)
     if channels >= FEW_CHANNELS:
         for outputs, cells, matrix in _bands(line, x.dtype):
             np.matmul(matrix, x[:, :, cells], out=y[:, :, outputs])

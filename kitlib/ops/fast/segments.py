@@ -5,6 +5,7 @@ of matrix products. A GPU gives a thread to each column of each run.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +13,15 @@ from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.devices.threads import in_parallel
 from kitlib.graph.dtypes import name_of
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces
 
 DTYPES = ("float32", "float64")
 _chunks = Kernel(__file__, "sum_chunks", DTYPES)
 _groups = Kernel(__file__, "sum_groups", DTYPES)
 _add_runs = Kernel(__file__, "add_runs", DTYPES)
 
-CHUNK = 64  # a longer run is added up in parts, which keeps it accurate and shares it out
+# A longer run is added up in parts, which keeps it accurate and shares it out.
+CHUNK, CPU_CHUNK = 64, 128
 WIDE = 8  # values in a row
 
 
@@ -48,12 +50,13 @@ def add_rows(
     y: Array, indices: Array, rows: Array, sources: Array = None, weights: Array = None
 ) -> Array:
     """y[indices[k]] += weights[k] · rows[sources[k]], in place. y must be contiguous."""
-    order = sorting_order(indices)
+    in_order = not on_gpu(y) and sources is not None and (indices[:-1] <= indices[1:]).all()
+    order: Any = slice(None) if in_order else sorting_order(indices)
     (_with_kernels if on_gpu(y) else _with_products)(
         y.reshape(len(y), -1),
-        indices[order].astype("int64", copy=False),
+        indices[order].astype("int64"),
         rows.reshape(len(rows), -1),
-        (order if sources is None else sources[order]).astype("int64", copy=False),
+        (order if sources is None else sources[order]).astype("int64"),
         None if weights is None else weights[order],
     )
     return y
@@ -74,15 +77,16 @@ def _with_products(y: Array, indices: Array, rows: Array, sources: Array, weight
     rows = np.ascontiguousarray(rows)
     starts = np.flatnonzero(np.diff(indices, prepend=-1))
     lengths = np.diff(starts, append=len(indices))
-    if lengths.max() > CHUNK:
-        first = (np.arange(len(indices)) - starts.repeat(lengths)) % CHUNK == 0
+    if lengths.max() > CPU_CHUNK:
+        first = (np.arange(len(indices)) - starts.repeat(lengths)) % CPU_CHUNK == 0
         parts = np.zeros((np.count_nonzero(first), y.shape[1]), y.dtype)
         _with_products(parts, first.cumsum() - 1, rows, sources, weights)
         return _with_products(y, indices[first], parts, np.arange(len(parts)), None)
 
     def add(batch: tuple[Array, int]) -> None:
         entries = batch[0][:, None] + np.arange(batch[1])
-        terms = rows.take(sources[entries], 0)
+        terms = aligned((*entries.shape, y.shape[1]), rows.dtype)
+        rows.take(sources[entries], 0, terms, "clip")  # "clip" spares `take` a buffer
         if batch[1] == 1:
             sums = terms[:, 0] if weights is None else terms[:, 0] * weights[entries]
         else:

@@ -1,14 +1,18 @@
 """Put a faster way in front of a plain function, and cut work into pieces that fit the cache."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from kitlib.devices.arrays import Array, on_gpu
+import numpy as np
+
+from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.graph.op import Rule
 
 LARGE = 2**15  # with fewer values than this, setting up costs more than it saves
 PIECE = 2**17  # values
+LINE = 64  # bytes in a line of the cache
 
 
 def sped_up(shortcut: Rule) -> Callable[[Rule], Rule]:
@@ -28,6 +32,17 @@ def sped_up(shortcut: Rule) -> Callable[[Rule], Rule]:
 def large_on_cpu(x: Array, values: int = 0) -> bool:
     """Whether x is on the CPU, and it or the work on it (so many `values`) is large."""
     return max(x.size, values) >= LARGE and x.size > 0 and not on_gpu(x)
+
+
+def aligned(shape: Sequence[int], dtype: Any, like: Array = None) -> Array:
+    """An uninitialised array, on the CPU or beside `like`. A large one starts on a cache line.
+
+    NumPy's own start 16 bytes past one, so that each of the widest stores touches two lines.
+    """
+    if math.prod(shape) < LARGE or on_gpu(like):
+        return array_module(like).empty(shape, dtype)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, "uint8")
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE)
 
 
 def slices(count: int, step: int) -> list[slice]:

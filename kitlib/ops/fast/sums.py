@@ -1,0 +1,26 @@
+"""Sums down the leading axes. Converting every value to double precision would take longer."""
+
+import math
+
+import numpy as np
+
+from kitlib.devices.arrays import Array
+from kitlib.ops.fast.shortcuts import large_on_cpu
+
+DEPTH = 16  # terms that are added in float32, before going on in double precision
+WIDE = 64  # values in a row
+
+
+def total(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array | None:
+    leading, kept = len(axes), x.shape[len(axes) :]
+    if not (large_on_cpu(x) and x.dtype == "float32" and x.flags.c_contiguous):
+        return None
+    if sorted(axes) != list(range(leading)) or not WIDE <= math.prod(kept) <= x.size // DEPTH:
+        return None
+    rows = x.reshape(-1, *kept)
+    whole = len(rows) - len(rows) % DEPTH
+    short = (np.ones(DEPTH, "float32") @ rows[:whole].reshape(DEPTH, -1)).reshape(-1, *kept)
+    sums = short.sum(0, "float64") + rows[whole:].sum(0, "float64")
+    if not np.isfinite(sums).all():  # a short sum can overflow
+        return None
+    return sums.astype(x.dtype).reshape((1,) * leading * keepdims + kept)
