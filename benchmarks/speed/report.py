@@ -147,7 +147,8 @@ def write(run, docs):
     found = re.search(rf"(?s)<!-- {device} -->\n(.*)<!-- end {device} -->", text)
     if not found:
         sys.exit(f"{docs} has lost its <!-- {device} --> and <!-- end {device} --> lines.")
-    image = docs.with_name(f"performance-{device}.png")
+    image = docs.parent / "images" / f"performance-{device}.png"
+    image.parent.mkdir(exist_ok=True)
     plot(run, image)
-    new = tables(run, f"![Each row's ratio to the fastest peer]({image.name})\n")
+    new = tables(run, f"![Each row's ratio to the fastest peer](images/{image.name})\n")
     docs.write_text(text[: found.start(1)] + new + text[found.end(1) :], encoding="utf-8")

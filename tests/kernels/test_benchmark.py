@@ -95,7 +95,8 @@ def test_write_replaces_one_devices_tables_and_only_from_a_whole_run(tmp_path):
     assert "<!-- cpu -->\nAbacus, 2 threads" in after
     assert after.split("<!-- cpu -->")[0] == before.split("<!-- cpu -->")[0]
     assert after.split("<!-- end cpu -->")[1] == before.split("<!-- end cpu -->")[1]
-    assert (tmp_path / "performance-cpu.png").read_bytes().startswith(b"\x89PNG")
+    assert "](images/performance-cpu.png)" in after
+    assert (tmp_path / "images" / "performance-cpu.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
