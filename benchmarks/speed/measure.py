@@ -111,7 +111,8 @@ def ceilings(ours, timer, tiny):
     n = 64 if tiny else 2048 if ours.device == "cpu" else 8192
     a = ours.array(np.random.default_rng(0).standard_normal((n, n), "float32"))
     xp = array_module(a)
-    source, target = xp.ones(8 * n * n, "float32"), xp.zeros(8 * n * n, "float32")
+    size = min(8 * n * n, 2**26)  # larger than any cache, and small enough for a laptop's GPU
+    source, target = xp.ones(size, "float32"), xp.zeros(size, "float32")
 
     def best(call):
         return min(timer.seconds(ours, call) for _ in range(6))

@@ -39,12 +39,11 @@ class Kitlib:
 
     def scratch(self, call):
         """The most bytes in use during a call, and the bytes of its result."""
-        if self.cupy:  # the pool keeps all that it has handed out, so this is an upper bound
-            pool = self.cupy.get_default_memory_pool()
-            pool.free_all_blocks()
-            before = pool.total_bytes()
-            result = call()
-            peak = pool.total_bytes() - before
+        if self.cupy:  # a pool keeps all that it has handed out, so this is an upper bound
+            pool = self.cupy.cuda.MemoryPool()  # the usual one has free space that would not count
+            with self.cupy.cuda.using_allocator(pool.malloc):
+                result = call()
+            peak = pool.total_bytes()
         else:
             tracemalloc.start()
             result = call()

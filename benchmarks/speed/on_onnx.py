@@ -101,6 +101,15 @@ class Onnx:
     def add(self, x, y):
         return _node("Add", x, y)
 
+    def less(self, x, y):
+        return _node("Less", x, y)
+
+    def concat(self, values, axis):
+        return _node("Concat", *values, axis=axis)
+
+    def matmul(self, a, b):
+        return _node("MatMul", a, b)
+
     def relu(self, x):
         return _node("Relu", x)
 

@@ -142,6 +142,15 @@ class PyTorch:
     def add(self, x, y):
         return partial(torch.add, self.array(x), self.array(y))
 
+    def less(self, x, y):
+        return partial(torch.lt, self.array(x), self.array(y))
+
+    def concat(self, values, axis):
+        return partial(torch.cat, list(map(self.array, values)), axis)
+
+    def matmul(self, a, b):
+        return partial(torch.matmul, self.array(a), self.array(b))
+
     def relu(self, x):
         return self.array(x).relu
 

@@ -136,6 +136,15 @@ class TensorFlow:
     def add(self, x, y):
         return partial(tf.add, T(x), T(y))
 
+    def less(self, x, y):
+        return partial(tf.less, T(x), T(y))
+
+    def concat(self, values, axis):
+        return partial(tf.concat, list(map(T, values)), axis)
+
+    def matmul(self, a, b):
+        return partial(tf.matmul, T(a), T(b))
+
     def relu(self, x):
         return partial(tf.nn.relu, T(x))
 

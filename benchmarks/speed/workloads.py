@@ -139,6 +139,15 @@ def _sparse(a):
     return (sparse, b), {}, 2 * len(cells) * b.shape[1]
 
 
+def _concat(a):
+    return ([a.images(35, 64) for _ in range(4)], 3), {}, 0
+
+
+def _matmul(a):
+    left, right = a.matrix(512, 2048), a.matrix(2048, 1000)
+    return (left, right), {}, 2 * len(left) * right.size
+
+
 def _cross_entropy(a):
     logits = a.matrix(4096, 1000)
     return (logits, a.rng.integers(0, logits.shape[1], len(logits))), {}, 0
@@ -168,6 +177,9 @@ OTHERS = [
     ("depth_to_space", "56 256", "other ops", _images(56, 256, 2)),
     ("nhwc_to_nchw", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
     ("add", "56 64", "other ops", lambda a: ((a.images(56, 64), a.images(56, 64)), {}, 0)),
+    ("less", "56 64", "other ops", lambda a: ((a.images(56, 64), a.images(56, 64)), {}, 0)),
+    ("concat", "4 of 35 64", "other ops", _concat),
+    ("matmul", "512×2048 by 1000", "other ops", _matmul),
     ("relu", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
     ("tanh", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
     ("reduce_sum", "4096×1000", "other ops", lambda a: ((a.matrix(4096, 1000), 0), {}, 0)),
@@ -188,7 +200,9 @@ def everything(gpu, tiny):
 
     yield from convolutions("conv2d", "conv2d", LAYERS)
     yield from convolutions("conv2d", "conv2d, NCHW", LAYERS, layout="NCHW")
-    yield from convolutions("conv2d", "conv2d, float16", SOME_LAYERS, dtype="float16")
+    for layout in ("NHWC", "NCHW"):
+        half = {"dtype": "float16", "layout": layout}
+        yield from convolutions("conv2d", "conv2d, float16", SOME_LAYERS, **half)
     for op in ("conv2d_backprop_input", "conv2d_backprop_filter"):
         yield from convolutions(op, op, LAYERS)
         yield from convolutions(op, op, SOME_LAYERS, layout="NCHW")

@@ -19,7 +19,7 @@ def _own_environment():
 
 
 # Every op, but only some of the convolutions' layers.
-SOME = r"^(?!conv2d\S* (\d|winograd))|3x3 28|4x4/2 28|(depthwise|dilated) \S+ \S+$"
+SOME = r"^(?!conv2d\S* (\d|winograd))|3x3 28|4x4/2 28|batch 128|(depthwise|dilated) \S+ \S+$"
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The stand-in's `cupy` and `cupyx`: short lists of what kitlib may call."""
 
+from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -142,10 +143,12 @@ cupy.add.at = _add_at
 cupy.lib = SimpleNamespace(
     stride_tricks=SimpleNamespace(as_strided=_function("as_strided", "", np.lib.stride_tricks))
 )
-_pool = SimpleNamespace(free_bytes=lambda: 0, total_bytes=lambda: 0, free_all_blocks=lambda: None)
+_pool = SimpleNamespace(free_bytes=lambda: 0, total_bytes=lambda: 0, malloc=None)
 cupy.get_default_memory_pool = lambda: _pool
 cupy.cuda = SimpleNamespace(
     Device=Device,
+    MemoryPool=lambda: _pool,
+    using_allocator=lambda allocator: nullcontext(),
     Stream=_Stream,
     get_current_stream=_Stream,
     runtime=SimpleNamespace(
