@@ -12,6 +12,7 @@ import numpy as np
 from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import is_inexact
 from kitlib.graph.op import each, like
+from kitlib.shapes.broadcasting import product
 from kitlib.validate.draws import MOST_VALUES, Chooser, Draw
 from kitlib.validate.subjects import Subject
 
@@ -108,7 +109,8 @@ class Sampler:
 
     def _is_affordable(self, case: Case) -> bool:
         """An attribute such as size=(224, 224) makes every output large: keep to the smaller."""
-        size = sum(math.prod(spec.shape) for spec in self._subject.outputs(case.arguments).values())
+        specs = self._subject.outputs(case.arguments).values()
+        size = sum(product(*spec.shape) or 0 for spec in specs)
         self._least_output = min(self._least_output, size or math.inf)
         return size <= max(MOST_VALUES // 2, 2 * self._least_output)
 

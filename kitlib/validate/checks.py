@@ -138,7 +138,11 @@ class Check:
         return second if is_narrower and shows else first
 
     def _second_round(self) -> list[Trial]:
-        found = []
+        """New cases, with any setting that all the wrong ones share, such as padding="SAME"."""
+        first, *rest = (self.subject.attributes(t.case.arguments) for t in self.trials if t.wrong)
+        words = {name: value for name, value in first.items() if isinstance(value, str)}
+        shared = {n: [v] for n, v in words.items() if all(call[n] == v for call in rest)}
+        only, found = {**self.only, **shared}, []
 
         def take(case: Case) -> bool:
             if trial := self._rerun(case):
@@ -146,7 +150,7 @@ class Check:
             return trial is not None
 
         for dtype in self.dtypes:
-            Sampler(self.subject, dtype, self.only, self.seed + 1).offer(take, tiles=False)
+            Sampler(self.subject, dtype, only, self.seed + 1).offer(take, tiles=False)
         return found
 
     def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrunk]:

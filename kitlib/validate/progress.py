@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from typing import Any
 
 from tqdm import tqdm
 
@@ -25,7 +26,7 @@ def _is_unattended_notebook() -> bool:
 
 
 def count_calls(title: str) -> tqdm:
-    hidden = {"disable": True} if _is_unattended_notebook() else {}
+    hidden: dict[str, Any] = {"disable": True} if _is_unattended_notebook() else {}
     return _Counter(
         desc=title, unit=" calls", delay=SHOW_AFTER, mininterval=0.5, leave=False, **hidden
     )

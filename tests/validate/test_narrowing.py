@@ -68,6 +68,12 @@ def test_a_narrow_kernel_is_diagnosed(takes, mistake, seed):
     assert takes(report.smallest["filters"])
 
 
+def test_a_second_round_of_cases_tells_two_mistakes_apart():
+    """On the first round of this seed, padding k // 2 on both sides gives the same results."""
+    report = r.im2col.make(bugs.EXTRA_FIRST).check(where=both, seed=32)
+    assert (report.causes, report.alternatives) == (["same-extra-first"], [])
+
+
 @pytest.mark.parametrize("kernel", [(1, 1), (7, 7), (1, 7), (11, 11)], ids=str)
 def test_a_kernel_of_one_size_is_covered(kernel, seed):
     calls = []

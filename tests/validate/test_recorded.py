@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import kitlib as kl
+from kitlib.validate.candidates import quietly
 from kitlib.validate.checks import Check
 from kitlib.validate.families import find_subject
 from kitlib.validate.signatures import match
@@ -34,7 +35,7 @@ def test_a_small_call_gets_no_false_cause(code, seed):
     for theme in themes:
         case = drawn_case(subject, check.dtypes[0], theme, seed, check.only)
         try:
-            with np.errstate(all="ignore"):
+            with quietly():
                 result = check.candidate.call(check.candidate.prepare(case))
         except (ValueError, IndexError):  # a wrong implementation need not run
             continue

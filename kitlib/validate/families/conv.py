@@ -41,7 +41,7 @@ def draw(d: Draw, name: str) -> Arguments:
     how["filters"], shape = d.array(sizes), from_nhwc(image, layout)
     if name == "conv2d_backprop_input":
         return {"input_sizes": shape, "out_backprop": small, **how}
-    d.lengths |= {"rows": counts[0], "columns": counts[1]}
+    d.lengths |= zip(("rows", "columns"), as_nhwc(small.shape, layout)[1:3], strict=True)
     return {"x": small, "output_shape": d.pick("output_shape", [None, None, shape]), **how}
 
 
