@@ -67,8 +67,10 @@ def _statistics(
 
 @sped_up(fast.normalised)
 def _normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: str) -> Array:
-    mean, gain, offset = (along_channels(v, x, data_format) for v in (mean, gain, offset))
-    return (widen(x) - mean) * gain + offset
+    y = widen(x) - along_channels(mean, x, data_format)
+    y *= along_channels(gain, x, data_format)
+    y += along_channels(offset, x, data_format)
+    return y
 
 
 @op(

@@ -84,22 +84,35 @@ def _with_products(y: Array, indices: Array, rows: Array, sources: Array, weight
         return _with_products(y, indices[first], parts, np.arange(len(parts)), None)
 
     def add(batch: tuple[Array, int]) -> None:
-        entries = batch[0][:, None] + np.arange(batch[1])
-        terms = aligned((*entries.shape, y.shape[1]), rows.dtype)
-        rows.take(sources[entries], 0, terms, "clip")  # "clip" spares `take` a buffer
-        if batch[1] == 1:
-            sums = terms[:, 0] if weights is None else terms[:, 0] * weights[entries]
-        else:
-            sums = terms.sum(1) if weights is None else (weights[entries][:, None] @ terms)[:, 0]
-        named = indices[batch[0]]
+        entries, named = batch[0][:, None] + np.arange(batch[1]), indices[batch[0]]
+        sums = _sums(rows, sources[entries], None if weights is None else weights[entries])
         sums += y.take(named, 0)
         y[named] = sums
 
     alike = {int(n): starts[lengths == n] for n in np.flatnonzero(np.bincount(lengths))}
     batches = [
-        (runs[some], n) for n, runs in alike.items() for some in pieces(len(runs), n * y.shape[1])
+        (runs[some], n)
+        for n, runs in alike.items()
+        for some in pieces(len(runs), y.shape[1] * -(-n // 16))
     ]
     in_parallel(add, batches, y, uses_blas=weights is not None)
+
+
+def _sums(rows: Array, sources: Array, weights: Array) -> Array:
+    """Σⱼ weights[i, j] · rows[sources[i, j]], for a few i at a time."""
+    (count, length), width = sources.shape, rows.shape[1]
+    if length == 1:
+        return rows.take(sources[:, 0], 0) if weights is None else rows[sources[:, 0]] * weights
+    parts = pieces(count, 2 * length * width)
+    sums = aligned((count, 1, width), rows.dtype)
+    room = aligned((parts[0].stop, length, width), rows.dtype)
+    for some in parts:  # "clip" spares `take` a buffer
+        terms = rows.take(sources[some], 0, room[: some.stop - some.start], "clip")
+        if weights is None:
+            terms.sum(1, out=sums[some, 0])
+        else:
+            np.matmul(weights[some, None], terms, out=sums[some])
+    return sums[:, 0]
 
 
 def sum_by_index(indices: Array, rows: Array, count: int) -> Array | None:
