@@ -95,11 +95,10 @@ def one_row(row, ours, peers, timer):
     }
 
 
-def import_time(runs):
+def import_time(runs, clock):
     """The median time of `import kitlib` in a new process that has imported NumPy."""
-    code = (
-        "import numpy, time; t = time.perf_counter(); import kitlib; print(time.perf_counter() - t)"
-    )
+    now = f"time.{clock.__name__}()"
+    code = f"import numpy, time; start = {now}; import kitlib; print({now} - start)"
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     command = [sys.executable, "-c", code]
     times = [float(subprocess.check_output(command, env=environment)) for _ in range(runs + 1)]
@@ -199,9 +198,10 @@ def everything(rows, options):
         peers = reference if row.group == "onnx.reference" else native
         if row.group == "5×5 call":
             peers = [peer for peer in peers if peer.name == "TensorFlow"]
-        found = (
-            one_row(row, ours, peers, timer) if row.op else import_time(1 if options.tiny else 9)
-        )
+        if row.op:
+            found = one_row(row, ours, peers, timer)
+        else:
+            found = import_time(1 if options.tiny else 9, timer.clock)
         run["rows"].append({"name": row.name, "group": row.group, **found})
         times = ", ".join(f"{name} {1e3 * s:.3g} ms" for name, s in found["seconds"].items())
         print(f"{number}/{len(rows)} {row.name}: {times}", file=sys.stderr)
