@@ -68,22 +68,15 @@ def sizes_where_same_agrees() -> list[int]:
     return [n for n in (7, 8, 9, 10) if kl.shapes.same_padding(n, 3, 2) == (1, 1)]
 
 
-def fold(
-    filters: np.ndarray,
-    scale: np.ndarray,
-    offset: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    epsilon: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    gain = scale / np.sqrt(variance + epsilon)
-    return filters * gain, offset - mean * gain  # the out channels are the filters' last axis
+def port_dense(weight: np.ndarray, channels: int, rows: int, columns: int) -> np.ndarray:
+    by_cell = weight.reshape(len(weight), channels, rows, columns)
+    return by_cell.transpose(2, 3, 1, 0).reshape(-1, len(weight))
 
 
-def conv_and_norm(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
-    for shape in [(1, 1, 2, 2), (2, 3, 4, 5)]:
-        scale, offset, mean, spread = rng.uniform(0.5, 2, (4, shape[3])).astype(np.float32)
-        yield rng.standard_normal(shape).astype(np.float32), scale, offset, mean, spread, 0.1
+def dense_layers(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
+    for outputs, *shape in [(1, 2, 1, 3), (2, 3, 2, 4), (5, 4, 3, 2)]:
+        size = outputs * np.prod(shape)
+        yield rng.permutation(size).reshape(outputs, -1).astype(np.float32), *shape
 
 
 EXERCISES = [
@@ -121,21 +114,24 @@ EXERCISES = [
         explanation="A test on a 225×225 picture would have passed the first layer; 224 does not.",
     ),
     Function(
-        "port/fold-batch-norm",
-        "Fold batch norm into its convolution",
-        fold,
-        cases=conv_and_norm,
+        "port/flatten",
+        "A dense layer after flattening",
+        port_dense,
+        cases=dense_layers,
         mistakes=[
             (
-                lambda w, s, o, m, v, e: (fold(w, s, o, m, v, e)[0], o - m),
-                "The mean is subtracted before the scaling, so it is scaled too.",
+                lambda weight, *shape: weight.T,
+                "The shape is right, but the rows are still in NCHW's order.",
             ),
-            (lambda w, s, o, m, v, e: fold(w, s, o, m, v, 0), "Add `epsilon` under the root."),
+            (
+                lambda weight, *shape: weight.reshape(-1, *shape).T.reshape(-1, len(weight)),
+                "`.T` reverses every axis, so the columns come before the rows.",
+            ),
         ],
         hints=[
-            "In inference, batch norm is `gain * y + shift`, with one of each for each channel.",
-            "Scaling an output channel is scaling its filter. `gain = scale / sqrt(variance + ε)`.",
+            "Each row of `weight` is a flattened `[channels, rows, columns]`. Unflatten it.",
+            "Transpose to `[rows, columns, channels, outputs]`, and flatten the first three axes.",
         ],
-        explanation="Inference engines do this, so their dumps have no batch norm to compare with.",
+        explanation="ResNet escapes this: it averages each channel to 1×1, where the orders agree.",
     ),
 ]

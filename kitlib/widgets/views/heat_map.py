@@ -66,7 +66,7 @@ def _draw(analytic: np.ndarray, numeric: np.ndarray) -> Drawing:
         summary += "1 entry differs" if wrong == 1 else f"{wrong} entries differ"
         summary += f", most of all {list(worst)}: analytic {a}, numeric {n}"
     else:
-        summary += f"they agree to {TOLERANCE:.0%} of the largest entry"
+        summary += f"they agree (no entry is off by {TOLERANCE:.0%} of the largest)"
     detail = (
         f"The largest difference is {number(gaps.max(initial=0), 2)}. A row is an output and a "
         f"column an input. Orange is positive and blue negative, up to {number(scale, 3)}."

@@ -23,12 +23,8 @@ def leaving(kind, **changes):
     return port
 
 
-def mean_unscaled(filters, scale, offset, mean, variance, epsilon):
-    return filters * scale / np.sqrt(variance + epsilon), offset - mean
-
-
-def no_epsilon(filters, scale, offset, mean, variance, epsilon):
-    return filters * scale / variance**0.5, offset - mean * scale / variance**0.5
+def reverses_every_axis(weight, channels, rows, columns):
+    return weight.reshape(-1, channels, rows, columns).T.reshape(rows * columns * channels, -1)
 
 
 WRONG = {
@@ -40,5 +36,8 @@ WRONG = {
         (leaving("conv2d", padding=lambda layer: 1), "7×7 convolution with stride 2"),
     ],
     "port/same-agrees": [([8, 10], "even size"), ((7, 8, 9, 10), "windows' places")],
-    "port/fold-batch-norm": [(mean_unscaled, "scaled too"), (no_epsilon, "under the root")],
+    "port/flatten": [
+        (lambda weight, channels, rows, columns: weight.T, "still in NCHW's order"),
+        (reverses_every_axis, "columns come before the rows"),
+    ],
 }
