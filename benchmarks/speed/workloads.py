@@ -185,7 +185,8 @@ OTHERS = [
     ("reduce_sum", "4096×1000", "other ops", lambda a: ((a.matrix(4096, 1000), 0), {}, 0)),
 ]
 NOT_IN_ONNX = ("sparse_dense_matmul", "gdn")
-ONNX_SHRINK = 4  # several of its ops are Python loops
+SLOW_IN_ONNX = "pool|resize|scatter|transpose|entropy"  # too slow to run at full size
+ONNX_SHRINK = 4
 
 
 def everything(gpu, tiny):
@@ -200,9 +201,8 @@ def everything(gpu, tiny):
 
     yield from convolutions("conv2d", "conv2d", LAYERS)
     yield from convolutions("conv2d", "conv2d, NCHW", LAYERS, layout="NCHW")
-    for layout in ("NHWC", "NCHW"):
-        half = {"dtype": "float16", "layout": layout}
-        yield from convolutions("conv2d", "conv2d, float16", SOME_LAYERS, **half)
+    for layout, group in (("NHWC", "conv2d, float16"), ("NCHW", "conv2d, NCHW float16")):
+        yield from convolutions("conv2d", group, SOME_LAYERS, dtype="float16", layout=layout)
     for op in ("conv2d_backprop_input", "conv2d_backprop_filter"):
         yield from convolutions(op, op, LAYERS)
         yield from convolutions(op, op, SOME_LAYERS, layout="NCHW")
@@ -230,7 +230,7 @@ def everything(gpu, tiny):
     calls = [(op, name, None, convolution(op, layer)) for op, name, layer in layers]
     for op, what, _, make in calls + BOTH_LAYOUTS + OTHERS:
         if op not in NOT_IN_ONNX:
-            shrink = 1 if op == "conv2d" else ONNX_SHRINK
+            shrink = ONNX_SHRINK if re.search(SLOW_IN_ONNX, op) else 1
             what += " beside onnx" + ("" if shrink == 1 else f", sizes ÷{shrink}")
             yield row(op, what, "onnx.reference", make, shrink=shrink)
     yield Row("import kitlib", "import")
