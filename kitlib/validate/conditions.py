@@ -82,4 +82,4 @@ def conditions(
             is_large = is_size and shrunk and min(values) > 6
             found += [(chance, text)] * bool(chance < 0.005 or is_large)
     texts = [text for _, text in sorted(found)[:3]]
-    return f"Every such case has {', and '.join(texts)}." if texts else ""
+    return f"Every wrong case has {', and '.join(texts)}." if texts else ""

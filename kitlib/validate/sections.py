@@ -71,7 +71,8 @@ def _output_panels(subject: Subject, trial: Trial) -> list[Panel]:
     exactly = not (is_inexact(got) or is_inexact(value))
     difference = got.astype("int64") - value.astype("int64") if exactly else (
         in_double(got) - in_double(value))  # fmt: skip
-    view: Any = {"axes": axes, "around": at, "side": 6, "max_planes": 2}
+    side, planes = (6, 2) if value.size <= 72 else (3, 1)  # a glimpse, so that three fit in a row
+    view: Any = {"axes": axes, "around": at, "side": side, "max_planes": planes}
     values = view | {"digits": digits_to_tell(got[at], value[at]), "scale": largest(value)}
     return [
         Panel(f"expected{what}", value, **values),

@@ -98,7 +98,7 @@ def test_what_every_case_has_is_true_of_the_smallest(count, raises):
     for seed in range(4):
         report = kl.check(relu, "relu", seed=seed)
         text, shape = " ".join(str(report).split()), report.smallest["x"].shape
-        claims = "".join(re.findall(r"Every such case has (.*?)\.", text))
+        claims = "".join(re.findall(r"Every wrong case has (.*?)\.", text))
         for axis, least in re.findall(r"axis (\d) ≥ (\d+)", claims):
             assert int(axis) < len(shape), report
             assert shape[int(axis)] >= int(least), report
