@@ -68,6 +68,8 @@ class Predict(Exercise):
         if callable(answer) and not isinstance(answer, type):
             return Verdict(WRONG, "This one asks for your prediction itself, and not a function.")
         want = self.solution()
+        if isinstance(answer, set | frozenset):
+            return Verdict(WRONG, "A set has no order. Use square or round brackets.")
         if same(answer, want, self.tolerance):
             return Verdict(PASSED)
         for trap, feedback in self.traps:

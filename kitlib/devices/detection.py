@@ -69,8 +69,8 @@ def _why_no_cupy(error: Exception) -> Detection:
         advice = "CuPy needs an NVIDIA GPU and has no macOS build. Use the CPU."
     else:
         advice = (
-            'With an NVIDIA GPU, run `pip install ".[gpu]"` in kitlib\'s folder, or '
-            '`pip install ".[gpu13]"` if nvidia-smi shows CUDA 13.'
+            "With an NVIDIA GPU, run `pip install cupy-cuda12x`, or "
+            "`pip install cupy-cuda13x` if nvidia-smi shows CUDA 13."
         )
     return Detection((), "CuPy is not installed", advice)
 

@@ -39,7 +39,7 @@ def doctor(version: str) -> tuple[str, bool]:
 
     faults = []
     if missing := [name for name, number in found.items() if number is None]:
-        faults.append(f"{', '.join(missing)} missing. Run `pip install .` in kitlib's folder.")
+        faults.append(f"{', '.join(missing)} missing. Install kitlib again, as you did before.")
     try:
         ready = f"Ready: the lessons will run on {default_device()}."
     except (ValueError, DeviceError) as error:

@@ -89,9 +89,11 @@ class Evidence:
         extra = self.allowance(self.subject, trial, expected) if self.allowance else 0
         return bound + (extra if got.shape == expected.value.shape else np.max(extra, initial=0))
 
-    def _compare(self, trial: Trial, variants: Sequence[Array]) -> Iterator[Comparison]:
+    def _compare(
+        self, trial: Trial, variants: Sequence[Array], joint: bool = False
+    ) -> Iterator[Comparison]:
         for i, ((got, expected), variant) in enumerate(zip(trial.pairs(), variants, strict=False)):
-            if i not in self._outputs or variant is None:
+            if not (joint or i in self._outputs) or variant is None:
                 yield Comparison(np.False_, np.False_)
             elif got.shape != variant.shape:
                 yield Comparison(np.True_, np.True_)
@@ -111,7 +113,7 @@ class Evidence:
                 variants = any_op.imitate(self.subject, trial.case.arguments, {**knobs, **harmless})
             except (ValueError, IndexError, ZeroDivisionError):
                 return None
-            found = list(self._compare(trial, variants))
+            found = list(self._compare(trial, variants, joint=bool(any_op.JOINT & set(knobs))))
             if not any(c.wrong.any() for c in found):
                 break
         return found

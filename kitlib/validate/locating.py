@@ -1,5 +1,6 @@
 """When no known mistake fits, say where the errors lie."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,9 @@ def _along(word: str, marks: Sequence[Array]) -> str:
         if is_tail and len({first for _, first, _ in spans}) > 1:
             return f"the {word}s left over after a multiple of {tile}"
     start = min(first for _, first, _ in spans)
-    if start and (start == 1 or len(spans) > 1 or marks[0][start:].all()):
+    if len(spans) == 1 and start == spans[0][2]:
+        return f"{word} {start}"
+    if start and (len(spans) > 1 or marks[0][start:].all()):
         second = start == 1 and word == "image"
         return "the second image on" if second else f"{word}s from {start} up"
     return ""
@@ -77,8 +80,25 @@ def _spots(failures: Sequence[Failure]) -> list[str]:
     return ["the border"] if roomy and all(_on_border(*image) for image in images) else []
 
 
+def _common_order(trials: Sequence[Trial]) -> tuple[int, ...] | None:
+    """An order of the axes that turns the right output into every wrong one."""
+    pairs = [trial.pairs()[i] for trial in trials for i in trial.wrong]
+    rank = pairs[0][0].ndim if pairs else 0
+    if not 2 <= rank <= 5 or any(got.ndim != rank or e.value.ndim != rank for got, e in pairs):
+        return None
+    if not any(got.size for got, _ in pairs):
+        return None
+    for order in itertools.permutations(range(rank)):
+        restored = [(got.transpose(np.argsort(order)), e) for got, e in pairs]
+        if all(y.shape == e.value.shape and not wrong_cells(y, e).any() for y, e in restored):
+            return order
+    return None
+
+
 def places(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
     """A sentence for each output whose wrong values keep to a pattern."""
+    if order := _common_order(trials):
+        yield f"The values are right, but their axes are not: it is expected.transpose{order}."
     by_output = defaultdict(list)
     for trial in trials:
         for got, expected in (trial.pairs()[i] for i in trial.wrong):

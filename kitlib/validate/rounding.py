@@ -41,13 +41,14 @@ def _tf32_allowance(subject: Subject, trial: Trial, expected: Expected) -> Array
 
 
 def _tf32_shows(trials: Sequence[Trial]) -> bool:
-    """The errors are of TF32's size, not those of a sound algorithm that rounds a little more."""
-    return any(
-        (abs(in_double(got) - expected.exact) > 2**-14 * expected.terms.size).any()
-        for trial in trials
-        for got, expected in trial.pairs()
-        if expected.terms and got.shape == expected.value.shape
-    )
+    """The errors are widespread, and of TF32's size: more than a sound algorithm's rounding."""
+    for got, expected in (pair for trial in trials for pair in trial.pairs()):
+        if expected.terms and got.shape == expected.value.shape:
+            error, size = abs(in_double(got) - expected.exact), expected.terms.size
+            sums = np.count_nonzero(np.broadcast_to(size, got.shape))
+            if (error > 2**-14 * size).any() and (error > expected.bound).sum() > sums / 4:
+                return True
+    return False
 
 
 def _half_allowance(subject: Subject, trial: Trial, expected: Expected) -> Array:

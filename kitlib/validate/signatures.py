@@ -70,6 +70,9 @@ def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[s
     for p in rest:
         if p.name in keywords:
             continue
+        if p.name in positional:
+            hint = "" if subject.gradient else " For a backward pass, ask for the gradient check."
+            raise TypeError(f"{name_of(function)} has a parameter too many. {usage}{hint}")
         lacking = [name for name in others if name not in named]
         near = difflib.get_close_matches(OTHER_NAMES.get(p.name, p.name), lacking, 1, 0.75)
         if near or p.default is p.empty:

@@ -15,6 +15,8 @@ SAME = "total // 2, total - total // 2"
 EXTRA_FIRST = "same-extra-first", (SAME, "total - total // 2, total // 2")
 SYMMETRIC = "same-symmetric", (SAME, "span // 2, span // 2")
 SYMMETRIC_LESS = "same-symmetric", (SAME, "(span - 1) // 2, (span - 1) // 2")
+STRIDE_ONE_SAME = "same-symmetric", (SAME, "(span - 1) // 2, span // 2")
+NO_ODD_CELL = "same-drops-odd-cell", (SAME, "total // 2, total // 2")
 UNDILATED_SAME = "same-ignores-dilation", ("* s + span - n", "* s + k - n")
 NO_DILATION = "dilation-ignored", ("= strides, dilations", "= strides, (1, 1)")
 SWAPPED = "strides-swapped", ("sh, sw = strides", "sw, sh = strides")
@@ -144,6 +146,9 @@ CONVOLUTION = [
     r.filter_gradient.make(EXTRA_FIRST),
     r.patches.make(SYMMETRIC),
     r.im2col.make(SYMMETRIC_LESS),
+    r.im2col.make(STRIDE_ONE_SAME),
+    r.im2col.make(NO_ODD_CELL),
+    r.average_by_slices.make(NO_ODD_CELL),
     r.seven_loops.bug(
         "same-symmetric",
         (
@@ -413,6 +418,7 @@ ELEMENTWISE = [
     backward("abs", lambda dy, x: dy * np.sign(x).conj()).bug("gradient-not-conjugated", **COMPLEX),
     r.maximum_backward.bug("tie-gradient-copied", ("~(x >= y)", "(y >= x)")),
     r.maximum_backward.bug("tie-last", ("x >= y", "x > y")),
+    r.maximum_backward.bug("tie-gradient-dropped", ("~(x >= y)", "(y > x)"), ("x >= y", "x > y")),
 ]
 
 ANY_OP = [

@@ -86,3 +86,14 @@ def test_a_fast_convolution_needs_only_a_little_more_room(conv, seed):
 def test_that_room_does_not_hide_a_small_error_of_scale(seed):
     report = kl.check(lambda x, w: by_fft(x, w) * 1.0005, "conv2d", seed=seed, accuracy=20)
     assert (report.passed, report.causes) == (False, [])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nearest_may_divide_by_the_outputs_size_first(dtype, seed):
+    def nearest(x, size):
+        for axis, m in zip((-3, -2), size, strict=True):
+            x = x.take(((np.arange(m, dtype=dtype) + 0.5) / m * x.shape[axis]).astype(int), axis)
+        return x
+
+    report = kl.check(nearest, "resize", only={"method": ["nearest"]}, seed=seed)
+    assert report.passed, report

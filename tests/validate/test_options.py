@@ -142,6 +142,7 @@ def test_a_mistake_is_named_on_any_device_in_any_mode(device, kitlib_mode):
         (lambda x, w, pad, **k: 0, "conv2d", {}, TypeError, "did you mean 'padding'"),
         (lambda x, w, bias: 0, "conv2d", {}, TypeError, "no argument 'bias'"),
         (lambda x: 0, "conv2d", {}, TypeError, "no parameter for 'filters'"),
+        (lambda dy, x: 0, "relu", {}, TypeError, "a parameter too many.*backward pass"),
         (lambda x, padding: 0, "conv2d", {}, TypeError, "no parameter for 'filters'"),
         ("conv2d", kl.conv2d, {}, TypeError, "must be a function"),
         (kl.conv2d, "conv", {}, ValueError, "did you mean 'conv2d'"),

@@ -146,3 +146,39 @@ def test_an_arbitrary_perturbation(code, seed):
 def test_a_known_mistake_is_not_blamed_for_more_than_it_explains(seed):
     flipped = r.shortest.bug(None, ("wide(w))", "wide(w)[::-1, ::-1])"))
     assert_unnamed(spoilt(flipped, times(np.s_[..., 16:], 0)).check(seed=seed))
+
+
+def test_half_of_a_mistake_at_ties_is_not_named():
+    def backward(dy, x, y):  # x's gradient is that of a shared tie, and y's is not
+        return dy * ((x > y) + (x == y) / 2).astype(dy.dtype), dy * (x < y)
+
+    report = kl.check_gradient(backward, "maximum", where=lambda x, y: x.shape == y.shape)
+    assert (report.passed, report.causes) == (False, [])
+
+
+@pytest.mark.parametrize("cap", [6, 255])
+def test_a_capped_relu_is_caught_on_finite_values(cap, seed):
+    options = {"seed": seed, "where": lambda x: np.isfinite(x).all()}
+    assert not kl.check(lambda x: np.clip(x, 0, cap), "relu", **options)
+    assert not kl.check_gradient(lambda dy, x: dy * ((x > 0) & (x < cap)), "relu", **options)
+
+
+def recorded_convolution():
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(shape, np.float32) for shape in [(1, 5, 6, 2), (2, 2, 2, 3)])
+    return {"x": x, "filters": w}, kl.conv2d(x, w)
+
+
+def test_one_wrong_cell_is_located_and_not_put_down_to_rounding():
+    arguments, y = recorded_convolution()
+    y[0, 1, 2, 1] += 0.002
+    report = kl.diagnose("conv2d", arguments, y)
+    assert (report.causes, report.alternatives) == ([], [])
+    assert "only in row 1, and only in column 2, and only in channel 1." in str(report)
+
+
+def test_right_values_on_the_wrong_axes_are_recognised():
+    arguments, y = recorded_convolution()
+    moved = y.transpose(0, 3, 1, 2)
+    assert "expected.transpose(0, 3, 1, 2)" in str(kl.diagnose("conv2d", arguments, moved))
+    assert "transpose" not in str(kl.diagnose("conv2d", arguments, moved + 1))

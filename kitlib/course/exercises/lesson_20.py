@@ -58,7 +58,7 @@ def judge_port(answer: Callable[..., Any], rng: np.random.Generator) -> str | No
         original = (original[0], *ported[1:]) if kind == "batch_norm" else original
         if not (report := kl.diagnose(kind, {"x": x, **arguments}, original)):
             causes = [f"{MISTAKES[name].title} (`{name}`)" for name in report.causes]
-            why = f" Seen from your call, in the original {' and '.join(causes)}." * bool(causes)
+            why = f" Of PyTorch's output, `diagnose` says: {'; '.join(causes)}." * bool(causes)
             faults.append(f"{title} still differs from PyTorch's.{why}")
     others = " Other layers differ too: `examine` them." * (len(faults) > 1)
     return faults[0] + others if faults else None

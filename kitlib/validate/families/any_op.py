@@ -11,6 +11,7 @@ from kitlib.graph.op import each
 from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
 
 LAYOUTS = ("NHWC", "NCHW")
+JOINT = {"shares"}  # knobs that stand for one choice, which decides all the outputs together
 TF32_ROUNDINGS: dict[str, Any] = {
     "nearest even": np.rint,
     "away": lambda x: np.trunc(x + np.sign(x) / 2),

@@ -21,6 +21,9 @@ STEPS = ["floor", "ceil", "round", "floordiv", "is_finite", "is_inf", "is_nan", 
 STEPS += ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "logical_not"]
 STEPS += [f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")]
 BOUNDED = ("tanh", "sigmoid", "sin", "cos")  # whose usual formulas have an absolute error
+# How far values can be scaled up before correct code overflows in float16.
+LARGE = dict.fromkeys([*EXACT, "add", "subtract", "abs", "sign", "sqrt", "log"], 1000)
+LARGE |= dict.fromkeys(["tanh", "sigmoid", "floor", "ceil", "round"], 100)
 
 
 def broadcast_shapes(d: Draw, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -61,8 +64,8 @@ def draw(d: Draw, name: str) -> Arguments:
     arguments = {}
     for operand, sizes in zip(operands, shapes, strict=True):
         x = d.array(sizes)
-        if d.theme == "large" and name in ("tanh", "sigmoid") and d.dtype.kind != "c":
-            x = x * d.dtype.type(100)
+        if d.theme == "large" and d.dtype.kind != "c" and d.dtype.name in INEXACT:
+            x = x * d.dtype.type(LARGE.get(name, 1))
         arguments[operand] = np.asarray(_in_domain(name, operand, np.asarray(x), d.theme))
     return arguments
 
@@ -147,6 +150,7 @@ def variants(subject: Subject) -> Variants:
         ties = {
             "tie-gradient-shared": (0.5, 0.5),
             "tie-gradient-copied": (1, 1),
+            "tie-gradient-dropped": (0, 0),
             "tie-last": (0, 1),
         }
         found |= {mistake: [{"shares": shares}] for mistake, shares in ties.items()}

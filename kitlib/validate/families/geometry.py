@@ -22,6 +22,7 @@ VARIANTS: Variants = {
     "same-symmetric": [
         {"same": (rule, keep)} for rule in ("half", "half less", "taps") for keep in (False, True)
     ],
+    "same-drops-odd-cell": [{"same": ("even", False)}],
     "same-extra-first": [{"same": ("first", True)}],
     "same-ignores-dilation": [{"undilated": keep} for keep in (False, True)],
     "dilation-ignored": [{"dilation": "everywhere"}, {"dilation": "taps"}],
@@ -76,6 +77,7 @@ def keeps_same_size(knobs: Knobs) -> bool:
 def same_amounts(n: int, k: int, s: int, d: int, knobs: Knobs) -> Any:
     rule, d = knobs.get("same", (None, True))[0], 1 if "undilated" in knobs else d
     half = {"half": extent(k, d) // 2, "half less": (extent(k, d) - 1) // 2, "taps": k // 2 * d}
+    half["even"] = same_padding(n, k, s, d)[0]
     if rule in half:
         return half[rule], half[rule]
     return same_padding(n, k, s, d)[:: -1 if rule == "first" else 1]

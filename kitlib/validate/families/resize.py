@@ -40,8 +40,14 @@ def _is_ambiguous(n: int, outputs: int, coordinates: str) -> bool:
     """Whether correct code can disagree on the nearest cell, by rounding a position another way."""
     positions, doubt = _positions(n, outputs, coordinates, "exact"), _doubt(n, outputs, coordinates)
     rounded = ROUNDINGS["down" if coordinates == "asymmetric" else "halves up"]
-    low, high = (rounded(positions + nudge).clip(0, n - 1) for nudge in (-doubt, doubt))
-    return bool((low != high).any())
+    found = [positions - doubt, positions + doubt]
+    # Even an exact ratio is rounded by code that divides by the output's size first.
+    aligned, half = coordinates == "align_corners", 0.5 * (coordinates == "half_pixel")
+    for dtype in (np.float32, np.float64):
+        share = (np.arange(outputs, dtype=dtype) + half) / max(outputs - aligned, 1)
+        found.append((share * (n - aligned)).astype(float) - half)
+    cells = rounded(np.array(found)).clip(0, n - 1)
+    return bool((cells != cells[0]).any())
 
 
 def draw(d: Draw, name: str) -> Arguments:

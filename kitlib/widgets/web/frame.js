@@ -101,6 +101,7 @@ function mount({ model, el }, className, start) {
   const live = Boolean(model.save_changes); // a static page has no kernel to answer a control
   let waiting = false;
   let queued = {};
+  let dimming = 0; // a timer: dimming repaints everything, so a quick answer goes without
 
   // One request at a time: moves made meanwhile are merged, so a drag builds up no backlog.
   function move(changes) {
@@ -111,6 +112,7 @@ function mount({ model, el }, className, start) {
       waiting = true;
       model.set("_settings", { ...old, ...queued });
       model.save_changes();
+      dimming = setTimeout(() => root.classList.add("kl-slow"), 400);
     }
     queued = {};
     root.setAttribute("aria-busy", waiting);
@@ -124,6 +126,8 @@ function mount({ model, el }, className, start) {
     const notices = [scene.fault && `The widget failed:\n${scene.fault}`, scene.note];
     stage.replaceChildren(...notices.filter(Boolean).map(alertBox), draw(scene));
     waiting = false;
+    clearTimeout(dimming);
+    root.classList.remove("kl-slow");
     move({});
     if (live && !waiting) updateControls(bar, controls, scene.controls, move);
   }
