@@ -131,7 +131,7 @@ def plot(run, path):
         if target := TARGETS[run["device"]].get(row["group"]):
             axes.vlines(target, place - 0.5, place + 0.5, color="black", linewidth=1)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}×" if x >= 1 else f"1/{1 / x:g}")
     axes.set_xlim(min([0.5, *ratios]) / 1.2, max([2, *ratios]) * 1.2)
     axes.set_yticks(places, [row["name"] for row in rows], fontsize=7)
     axes.set_ylim(len(rows), -1)

@@ -77,10 +77,10 @@ def keeps_same_size(knobs: Knobs) -> bool:
 def same_amounts(n: int, k: int, s: int, d: int, knobs: Knobs) -> Any:
     rule, d = knobs.get("same", (None, True))[0], 1 if "undilated" in knobs else d
     half = {"half": extent(k, d) // 2, "half less": (extent(k, d) - 1) // 2, "taps": k // 2 * d}
-    half["even"] = same_padding(n, k, s, d)[0]
     if rule in half:
         return half[rule], half[rule]
-    return same_padding(n, k, s, d)[:: -1 if rule == "first" else 1]
+    before, after = same_padding(n, k, s, d)
+    return {"first": (after, before), "even": (before, before)}.get(rule, (before, after))
 
 
 def axes(

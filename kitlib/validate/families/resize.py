@@ -43,8 +43,8 @@ def _is_ambiguous(n: int, outputs: int, coordinates: str) -> bool:
     found = [positions - doubt, positions + doubt]
     # Even an exact ratio is rounded by code that divides by the output's size first.
     aligned, half = coordinates == "align_corners", 0.5 * (coordinates == "half_pixel")
-    for dtype in (np.float32, np.float64):
-        share = (np.arange(outputs, dtype=dtype) + half) / max(outputs - aligned, 1)
+    for dtype in ("float32", "float64"):
+        share = (np.arange(outputs) + half).astype(dtype) / max(outputs - aligned, 1)
         found.append((share * (n - aligned)).astype(float) - half)
     cells = rounded(np.array(found)).clip(0, n - 1)
     return bool((cells != cells[0]).any())
