@@ -21,14 +21,13 @@ def rows(library, *ops):
 LOSS = "sparse_softmax_cross_entropy"
 
 
+@pytest.mark.parametrize("op", ["conv2d", "batch_norm", "avg_pool2d", "resize", LOSS])
 @pytest.mark.parametrize("library", ["TensorFlow", "PyTorch", "ONNX"])
-def test_twenty_seeds(library):
-    """The convolution on every seed, and the other ops in turn."""
-    conv, *turns = rows(library, "conv2d", "batch_norm", "avg_pool2d", "resize", LOSS)
+def test_twenty_seeds(library, op):
+    (row,) = rows(library, op)
     for n in range(20):
-        for row in (conv, turns[n % len(turns)]):
-            report = row.check(seed=100 + n)
-            assert report.passed, report
+        report = row.check(seed=100 + n)
+        assert report.passed, report
 
 
 OTHER_TYPES = [
