@@ -38,7 +38,8 @@ def test_a_chain_of_100_000_ops_needs_no_deep_stack(no_collector):
         del x, y
         assert start() is None
 
-    usual = threading.stack_size(2**20)  # ten bytes an op: not even C code can recurse
+    # 42 bytes an op: not even C code can recurse. Python 3.13 needs 2 MB to free any deep nest.
+    usual = threading.stack_size(2**22)
     try:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(whole_life).result()
