@@ -64,7 +64,7 @@ from kitlib.ops.logic import (
 )
 from kitlib.ops.losses import softmax, sparse_softmax_cross_entropy
 from kitlib.ops.norm import batch_norm, gdn
-from kitlib.ops.pool import avg_pool2d, max_pool2d, max_pool_with_argmax, max_unpool2d
+from kitlib.ops.pool import avg_pool2d, max_pool2d, max_pool_with_argmax
 from kitlib.ops.rearrange import depth_to_space, space_to_depth
 from kitlib.ops.reductions import matmul, reduce_mean, reduce_sum
 from kitlib.ops.resize import resize
@@ -97,6 +97,7 @@ from kitlib.ops.unary import (
     square,
     tanh,
 )
+from kitlib.ops.unpool import max_unpool2d
 
 if TYPE_CHECKING:
     from kitlib.course import exercise, progress

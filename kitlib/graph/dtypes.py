@@ -59,6 +59,11 @@ def widen(x: Array) -> Array:
     return x.astype("float32") if name_of(x.dtype) in HALF else x
 
 
+def in_double(x: Array) -> Array:
+    """x as complex128 if it is complex, and otherwise as float64."""
+    return x.astype("complex128" if x.dtype.kind == "c" else "float64", copy=False)
+
+
 def from_literal(name: str, value: Any, dtype: np.dtype | None = None) -> np.ndarray:
     """An array from Python numbers: of the dtype given, unless that would truncate them.
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.draw import Panel, as_text, number
-from kitlib.graph.dtypes import ANY, is_inexact
+from kitlib.graph.dtypes import ANY, in_double, is_inexact
 from kitlib.shapes import attributes
 from kitlib.validate.results import to_host
-from kitlib.validate.subjects import in_double
 from kitlib.validate.trials import digits_to_tell
 
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, current, move
 from kitlib.graph.arguments import Arguments
+from kitlib.graph.dtypes import in_double
 from kitlib.validate.cases import Case
 from kitlib.validate.comparing import Unfit, differs, expect, finite
 from kitlib.validate.explaining import forgive_harmless
 from kitlib.validate.results import to_host
 from kitlib.validate.signatures import Signature
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import accumulator, is_inexact
+from kitlib.graph.dtypes import accumulator, in_double, is_inexact
 from kitlib.validate.cases import Case
-from kitlib.validate.subjects import Subject, Terms, in_double
+from kitlib.validate.subjects import Subject, Terms
 
 
 class Unfit(ValueError):

@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import is_inexact
+from kitlib.draw import largest
+from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.graph.op import each
 from kitlib.validate.comparing import Expected, bound_for, differs, finite, roundoff
 from kitlib.validate.families import any_op
-from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
+from kitlib.validate.subjects import Knobs, Subject, Variants
 from kitlib.validate.trials import MISMATCHES, Trial
 
 Explanation: TypeAlias = dict[str, Knobs]  # mistakes, each with the form that it takes
@@ -33,10 +34,6 @@ def combined(explanation: Explanation, without: str = "") -> Knobs:
     }
 
 
-def _largest(x: Array) -> float:
-    return float(np.max(finite(abs(in_double(x))), initial=0))
-
-
 def _is_empty(trial: Trial) -> bool:
     return not any(expected.value.size for expected in trial.expected or [])
 
@@ -50,11 +47,11 @@ def _variant_bound(got: Array, expected: Expected, variant: Array, scale: float)
     u = max(own, roundoff(got.dtype)) if is_inexact(got) else own
     if not expected.terms and u == own:
         return 0
-    largest = _largest(variant)
-    if usual := _largest(expected.exact):
-        spread = 2 * expected.spread * max(largest / usual, 1)
+    greatest = largest(in_double(variant))
+    if usual := largest(in_double(expected.exact)):
+        spread = 2 * expected.spread * max(greatest / usual, 1)
     else:
-        spread = max(2 * expected.spread, 32 * own * max(largest, scale))
+        spread = max(2 * expected.spread, 32 * own * max(greatest, scale))
     return 2 * u * finite(abs(in_double(variant))) + spread * u / own
 
 
@@ -83,7 +80,8 @@ class Evidence:
             bound = bound_for(got, expected)
         elif is_inexact(variant) and is_inexact(expected.value):
             upstream = each(trial.case.arguments.get("upstream", []))
-            bound = _variant_bound(got, expected, variant, max(map(_largest, upstream), default=0))
+            scale = max((largest(in_double(dy)) for dy in upstream), default=0)
+            bound = _variant_bound(got, expected, variant, scale)
         else:
             return 0
         extra = self.allowance(self.subject, trial, expected) if self.allowance else 0

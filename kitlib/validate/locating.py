@@ -10,10 +10,10 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.draw import number
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.shapes.layouts import channel_axis
 from kitlib.validate.comparing import roundoff, wrong_cells
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 AXES = {"N": "image", "H": "row", "W": "column", "C": "channel"}

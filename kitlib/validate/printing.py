@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kitlib.graph.dtypes import in_double
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.report import Report
-from kitlib.validate.subjects import in_double
 
 PASSED, FAILED, MISUSED = 0, 1, 2
 MOST_VALUES = 5000  # of one array, in JSON

@@ -8,10 +8,11 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.arguments import Arguments
+from kitlib.graph.dtypes import in_double
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.candidates import Candidate, needs_gaps
 from kitlib.validate.signatures import name_of
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 MOST_VALUES = 5000  # to write out

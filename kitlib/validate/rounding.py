@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import HALF, accumulator, is_inexact, widen
+from kitlib.graph.dtypes import HALF, accumulator, in_double, is_inexact, widen
 from kitlib.validate.cases import Case
 from kitlib.validate.comparing import Expected, finite, float_info, roundoff
 from kitlib.validate.explaining import Allowance
 from kitlib.validate.families import any_op
 from kitlib.validate.families.norm import other_axes
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kitlib.draw import Panel, largest
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.validate import locating
 from kitlib.validate.cases import USUAL, Case, Only
 from kitlib.validate.comparing import wrong_cells
@@ -18,7 +18,7 @@ from kitlib.validate.mistakes import MISTAKES
 from kitlib.validate.report import Section
 from kitlib.validate.repro import literal
 from kitlib.validate.shrinking import Shrunk
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial, digits_to_tell
 
 

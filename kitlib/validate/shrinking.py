@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.validate.cases import Case, Only, remake
 from kitlib.validate.draws import Draw
-from kitlib.validate.subjects import Subject, in_double
+from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 MOST_TRIES = 300

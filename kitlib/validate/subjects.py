@@ -171,11 +171,6 @@ def _forward(arguments: Mapping[str, Any]) -> Arguments:
     return {name: value for name, value in arguments.items() if name != "upstream"}
 
 
-def in_double(x: Array) -> Array:
-    """A float or complex array in the widest dtype of its kind."""
-    return x.astype("complex128" if x.dtype.kind == "c" else "float64", copy=False)
-
-
 def sums_of_products(subject: Subject, arguments: Arguments, outputs: list[Array]) -> list[Terms]:
     """The terms of an op that is linear in each input: run it on ones, and on magnitudes."""
     counts = subject.run(subject.map_floats(np.ones_like, arguments))

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kitlib.widgets.probe import Arrays, Links, Probe, at, noise, pick, widen
+from kitlib.graph.dtypes import in_double
+from kitlib.widgets.probe import Arrays, Links, Probe, at, noise, pick
 from kitlib.widgets.window import Cell, Window, indices
 
 Parts = dict[int, tuple[Any, Any]]  # by input: where to put which values
@@ -67,7 +68,7 @@ class Expansion:
         for k, (where, values) in parts.items():
             arrays[k] = arrays[k].copy()
             arrays[k][where] = values
-        return widen(pick(self.probe.run(arrays), self.watched))
+        return in_double(pick(self.probe.run(arrays), self.watched))
 
     def shown(self, arrays: Arrays, *inputs: int) -> Parts:
         return {k: (self.windows[k], arrays[k][self.windows[k]]) for k in inputs}

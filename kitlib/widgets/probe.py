@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kitlib.draw import largest
+from kitlib.graph.dtypes import in_double
 from kitlib.widgets.call import Call
 from kitlib.widgets.window import Window, indices
 
@@ -119,7 +120,7 @@ class Probe:
                     if not np.isfinite([up, down]).all():
                         return False
                     moved = moved or bool((up != down).any())
-                    error = np.abs(widen(up) + widen(down) - 2 * widen(middle))
+                    error = np.abs(in_double(up) + in_double(down) - 2 * in_double(middle))
                     if not (error <= 4 * max(noise(up), noise(down))).all():
                         return False
         except Untraceable:
@@ -225,13 +226,11 @@ def differences(before: Arrays, after: Arrays, windows: Sequence[Window] = ()) -
         if windows:
             a, b = np.asarray(a[windows[n]]), np.asarray(b[windows[n]])
         with np.errstate(all="ignore"):
-            same = (a == b) | (np.abs(widen(a) - widen(b)) <= noise(a)) | ((a != a) & (b != b))
+            same = (
+                (a == b) | (np.abs(in_double(a) - in_double(b)) <= noise(a)) | ((a != a) & (b != b))
+            )
         masks.append(np.asarray(~same))
     return masks
-
-
-def widen(array: np.ndarray) -> np.ndarray:
-    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
 
 
 def noise(array: np.ndarray) -> float:

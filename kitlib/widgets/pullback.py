@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kitlib as kl
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.graph.op import each
 from kitlib.widgets.call import Call
-from kitlib.widgets.probe import Arrays, noise, widen
+from kitlib.widgets.probe import Arrays, noise
 
 MOST_NUDGES, MOST_SLOPES = 2048, 20_000_000
 STEPS = {2: 2.0**-3, 4: 2.0**-8}  # by the bytes in a float; a smaller one would drown in rounding
@@ -33,7 +33,7 @@ class Pullback(NamedTuple):
 def pullback(call: Call, k: int, outputs: Sequence[int]) -> Pullback:
     """For input `k`, from the outputs with the given numbers."""
     given = [operand.array for operand in call.inputs]
-    wide = [widen(array) if is_inexact(array) else array for array in given]
+    wide = [in_double(array) if is_inexact(array) else array for array in given]
     for arrays in (given, wide):  # a list of numbers fits in only beside wide arrays
         with suppress(Exception):  # it is not made of ops, which is no fault
             return _by_rules(call, arrays, k, outputs)
@@ -77,7 +77,7 @@ def _by_differences(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) 
         moved = x.copy()
         moved[index] += change
         ys = call.run([*arrays[:k], moved, *arrays[k + 1 :]])
-        return moved.item(index), np.concatenate([widen(ys[o]).ravel() for o in outputs])
+        return moved.item(index), np.concatenate([in_double(ys[o]).ravel() for o in outputs])
 
     def slopes(direction: complex) -> np.ndarray:
         """[input cells, output cells]"""
@@ -93,7 +93,7 @@ def _by_differences(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) 
     jacobians = {d: slopes(d) for d in ([1, 1j] if x.dtype.kind == "c" else [1])}
 
     def run(upstream: Arrays) -> np.ndarray:
-        dy = np.concatenate([widen(part).ravel() for part in upstream])
+        dy = np.concatenate([in_double(part).ravel() for part in upstream])
         used = dy != 0  # or one NaN among the slopes would spoil every answer
         dx = sum(d * (J[:, used].conj() @ dy[used]).real for d, J in jacobians.items())
         dx = np.reshape(dx, x.shape)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kitlib.draw import Panel, as_png, as_text, largest, number
+from kitlib.graph.dtypes import in_double
 from kitlib.widgets.call import Operand
 from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.scene import Scene
@@ -76,7 +77,7 @@ def _result(operand: Operand) -> str:
     """All the values, or a digest, rounded at the third digit of the largest to hide noise."""
     name, array, axes = operand
     decimals = max(0, 2 - math.floor(math.log10(largest(array) * 1.001 or 1)))
-    wide = array.astype(complex if array.dtype.kind == "c" else float)
+    wide = in_double(array)
     if array.size <= MOST_VALUES:
         values = array if array.dtype.kind in "biu" else wide.round(decimals)
         return as_text([Panel(name, values, axes=axes, side=MOST_VALUES, max_planes=MOST_VALUES)])

@@ -6,12 +6,13 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from kitlib.graph.dtypes import in_double
 from kitlib.widgets.call import Call, Operand
 from kitlib.widgets.crop import Piece, crop, whole
 from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.linear import Expansion, Term
 from kitlib.widgets.padding import add_padding
-from kitlib.widgets.probe import Arrays, Probe, Untraceable, noise, pick, widen
+from kitlib.widgets.probe import Arrays, Probe, Untraceable, noise, pick
 from kitlib.widgets.window import (
     Window,
     bounds,
@@ -85,7 +86,7 @@ class Trace(Diagram):
         want = pick(probe.result, self.windows[self.count :])
         got = pick(piece.probe.result, self._local(piece)[self.count :])
         return got.shape == want.shape and bool(
-            (np.abs(widen(got) - widen(want)) <= noise(want)).all()
+            (np.abs(in_double(got) - in_double(want)) <= noise(want)).all()
         )
 
     def _place_outputs(self, piece: Piece) -> bool:

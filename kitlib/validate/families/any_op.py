@@ -7,8 +7,9 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.arguments import Arguments
+from kitlib.graph.dtypes import in_double
 from kitlib.graph.op import each
-from kitlib.validate.subjects import Knobs, Subject, Variants, in_double
+from kitlib.validate.subjects import Knobs, Subject, Variants
 
 LAYOUTS = ("NHWC", "NCHW")
 JOINT = {"shares"}  # knobs that stand for one choice, which decides all the outputs together

@@ -9,10 +9,11 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.arguments import Arguments
+from kitlib.graph.dtypes import in_double
 from kitlib.ops import resize_taps
 from kitlib.ops.resize import COORDINATES, METHODS, image_axes
 from kitlib.validate.draws import Draw
-from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants, in_double
+from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants
 
 SIZES = [(1, 2), (2, 1), (2, 3), (3, 4), (4, 2), (5, 8), (7, 3), (8, 5), (9, 11), (4, 13), (16, 6)]
 ROUNDINGS: dict[str, Any] = {
