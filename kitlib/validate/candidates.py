@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, current, move
+from kitlib.draw import largest
 from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import in_double
 from kitlib.validate.cases import Case
-from kitlib.validate.comparing import Unfit, differs, expect, finite
+from kitlib.validate.comparing import Unfit, differs, expect
 from kitlib.validate.explaining import forgive_harmless
 from kitlib.validate.results import to_host
 from kitlib.validate.signatures import Signature
@@ -140,7 +141,7 @@ class Candidate:
 
 
 def _far_apart(a: Array, b: Array) -> bool:
-    bound = np.max(finite(abs(in_double(a))), initial=0) / 20
+    bound = largest(in_double(a)) / 20
     return a.shape != b.shape or bool(differs(b, a, a, bound).any())
 
 
