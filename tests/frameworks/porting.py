@@ -94,7 +94,8 @@ class Row(NamedTuple):
 def _rows():
     for library in NEEDS:
         for line in re.findall(r"^\| `.*", SECTIONS[library], re.M):
-            op, limits, code, *causes = (cell.strip() for cell in line.strip("|").split("|"))
+            first, code, *causes = (cell.strip() for cell in line.strip("|").split("|"))
+            op, _, limits = first.partition(": ")
             causes = re.findall("`(.*?)`", "".join(causes))
             yield Row(library, op.strip("`"), limits, code.strip("`"), tuple(causes))
 
