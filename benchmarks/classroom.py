@@ -21,7 +21,7 @@ import nbformat
 import psutil
 from nbclient import NotebookClient
 
-from kitlib.course import lessons
+from kitlib.workshop import lessons
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "KITLIB_DEVICE": "cpu"}
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.course.submissions import worked, zipped
+from tests.workshop.submissions import worked, zipped
 
 LOOPS = """
 def convolve(x, filters, strides=(1, 1)):

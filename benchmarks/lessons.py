@@ -10,7 +10,7 @@ import time
 import nbformat
 from nbclient import NotebookClient
 
-from kitlib.course import lessons
+from kitlib.workshop import lessons
 
 PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 

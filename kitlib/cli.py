@@ -15,13 +15,13 @@ import kitlib
 from kitlib.devices.doctor import doctor
 
 COMMANDS = {
-    "lab": ("course.lab", "copy the lessons to a folder and open JupyterLab there"),
-    "reset": ("course.reset", "restore a lesson, keeping a backup of your version"),
+    "lab": ("workshop.lab", "copy the lessons to a folder and open JupyterLab there"),
+    "reset": ("workshop.reset", "restore a lesson, keeping a backup of your version"),
     "check": ("validate.check_command", "check a function against an op"),
     "diagnose": ("validate.diagnose_command", "explain one recorded call, from an .npz file"),
-    "grade": ("course.grading.command", "mark a folder or a zip of learners' notebooks"),
-    "export": ("course.export", "write the course as a static site"),
-    "wheels": ("course.wheels", "make a folder from which the kit installs with no network"),
+    "grade": ("workshop.grading.command", "mark a folder or a zip of learners' notebooks"),
+    "export": ("workshop.export", "write the course as a static site"),
+    "wheels": ("workshop.wheels", "make a folder from which the kit installs with no network"),
 }
 
 

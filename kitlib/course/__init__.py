@@ -1,4 +1,4 @@
-"""The course's exercises, and the commands that run a workshop."""
+"""What a lesson imports: the exercises, and the kinds that mark them."""
 
 from kitlib.course.learner import exercise, progress
 

@@ -1,25 +1,5 @@
-"""A Jupyter Server extension, so that a saved lesson never opens on "model not found".
-
-Installing the kit switches it on (jupyter_server.json). It touches only notebooks that are saved
-inside a folder made by `kitlib lab`.
-"""
-
-from pathlib import Path
-from typing import Any
-
-from kitlib.course import folder, lessons
-
-
-def keep_still_pictures(model: dict[str, Any], path: str, contents_manager: Any, **_: Any) -> None:
-    if model.get("type") == "notebook" and folder.enclosing(
-        Path(contents_manager.root_dir, path.strip("/")).parent
-    ):
-        lessons.drop_widget_views(model["content"])
+"""The name by which Jupyter Server's settings switch `kitlib.workshop.server` on or off."""
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:
-    return [{"module": __name__}]
-
-
-def _load_jupyter_server_extension(server: Any) -> None:
-    server.contents_manager.register_pre_save_hook(keep_still_pictures)
+    return [{"module": "kitlib.workshop.server"}]

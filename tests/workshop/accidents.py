@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from kitlib import cli
-from kitlib.course import lab, lessons, reset  # noqa: F401  (imported once, before any fork)
+from kitlib.workshop import lab, lessons, reset  # noqa: F401  (imported once, before any fork)
 
 
 def spawn(folder, prepare):

@@ -1,6 +1,6 @@
 import pytest
 
-from kitlib.course import lessons
+from kitlib.workshop import lessons
 from tests.workshop.course import Course
 
 

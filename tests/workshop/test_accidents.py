@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kitlib.course import files
+from kitlib.workshop import files
 from tests.workshop.course import FIRST, INDEX, SECOND, answer, contents, run
 from tests.workshop.needs import unshared
 
@@ -65,7 +65,7 @@ def test_runs_at_once(course, work):
 def test_a_disk_that_takes_no_more(course, work, tmp_path, trouble, message):
     """On a small disk of its own, and without root's right to ignore permissions."""
     program = (
-        "import sys, pathlib; from kitlib import cli; from kitlib.course import lessons;"
+        "import sys, pathlib; from kitlib import cli; from kitlib.workshop import lessons;"
         "lessons.PACKAGE = pathlib.Path('kit').resolve();"
         "commands = ['lab disk/mine --no-launch', 'reset 2 disk/mine'];"
         "print(*(cli.main(command.split()) for command in commands))"

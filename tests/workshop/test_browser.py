@@ -7,7 +7,7 @@ from urllib.parse import unquote, urldefrag
 import pytest
 
 from kitlib import cli
-from kitlib.course import lessons
+from kitlib.workshop import lessons
 from tests.browser.lab import QUIET, Explorer, Notebook, find_chromium, open_lab
 
 pytestmark = pytest.mark.browser

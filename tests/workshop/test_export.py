@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from kitlib import cli
-from kitlib.course.site.markdown import as_html
+from kitlib.workshop.site.markdown import as_html
 from tests.workshop.course import FIRST, INDEX, SECOND
 
 
@@ -62,7 +62,7 @@ def test_a_kernel_that_dies_costs_only_its_own_lesson(course, tmp_path, capsys):
 def test_ctrl_c_stops_it_quietly(course, tmp_path):
     course.ship(INDEX, stored("import os, time; os.kill(os.getppid(), 2); time.sleep(200)"))
     program = (
-        "import pathlib, signal; from kitlib import cli; from kitlib.course import lessons;"
+        "import pathlib, signal; from kitlib import cli; from kitlib.workshop import lessons;"
         "signal.signal(2, signal.default_int_handler); lessons.PACKAGE = pathlib.Path('kit');"
         "raise SystemExit(cli.main(['export', 'site']))"
     )

@@ -7,7 +7,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from kitlib import cli
-from kitlib.course import files, folder, lessons
+from kitlib.workshop import files, folder, lessons
 from tests.workshop.course import FIRST, NAMES, SECOND, answer, contents, run
 
 EDITS = {

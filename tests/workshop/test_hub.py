@@ -19,7 +19,7 @@ import requests
 import websocket
 from nbformat.v4 import new_code_cell, new_output
 
-from kitlib.course.lessons import WIDGET_VIEW
+from kitlib.workshop.lessons import WIDGET_VIEW
 from tests.workshop.installs import ROOT, environment, free_port
 from tests.workshop.needs import need, tool, unshared
 

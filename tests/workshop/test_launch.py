@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kitlib import cli
-from kitlib.course import lab, lessons, server
+from kitlib.workshop import lab, lessons, server
 from tests.workshop.course import FIRST, INDEX, run
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kitlib.course import files, folder, lessons
+from kitlib.workshop import files, folder, lessons
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import sysconfig
 from collections import Counter
 from pathlib import Path
 
-from kitlib.course import files, folder, lessons
+from kitlib.workshop import files, folder, lessons
 
 USAGE = "kitlib lab [-h] [DIR] [--no-launch] [-- JUPYTER_OPTION ...]"
 OFFLINE = {  # JupyterLab would otherwise ask the internet for updates and extensions

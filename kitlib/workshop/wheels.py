@@ -15,12 +15,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import Distribution
 from pathlib import Path
 from typing import NamedTuple
 
-from kitlib.course import files
-from kitlib.course.lessons import PACKAGE, WorkshopError
-from kitlib.course.repack import repack
+from kitlib.workshop import files
+from kitlib.workshop.lessons import PACKAGE, WorkshopError
 
 
 class System(NamedTuple):
@@ -40,6 +40,7 @@ SYSTEMS = {
     "macos-intel": System("x86_64-apple-darwin", ["macosx_13_0_x86_64"]),
     "windows": System("x86_64-pc-windows-msvc", ["win_amd64"]),
 }
+SERVER_SETTINGS = "etc/jupyter/jupyter_server_config.d/kitlib.json"  # as in pyproject.toml
 INSTRUCTIONS = """\
 Installing kitlib with no network
 
@@ -115,12 +116,34 @@ def fetch(uv: list[str], system: System, version: str, directory: Path, scratch:
 
 
 def own_wheel(uv: list[str], scratch: Path) -> tuple[str, bytes]:
+    """The kit's wheel: built from a checkout, or packed again from an installed copy."""
+    python, built = f"--python={sys.executable}", scratch / "built"
+    built.mkdir()
     if (PACKAGE / "notebooks").is_dir():  # only an installed copy holds them
-        return repack()
-    build = [*uv, "build", "--wheel", "--quiet", f"--python={sys.executable}", "--out-dir=built"]
-    _call([*build, str(PACKAGE.parent)], scratch)
-    (wheel,) = (scratch / "built").glob("*.whl")
+        copy_installed(scratch / "kit")
+        command = ["tool", "run", python, "wheel", "pack", "kit", "--dest-dir=built"]
+    else:
+        command = ["build", python, "--wheel", "--out-dir=built", str(PACKAGE.parent)]
+    _call([*uv, "--quiet", *command], scratch)
+    (wheel,) = built.glob("*.whl")
     return wheel.name, wheel.read_bytes()
+
+
+def copy_installed(to: Path) -> None:
+    """Lay the installed files out as they were in their wheel."""
+    installed = next(iter(Distribution.discover(name="kitlib", path=[str(PACKAGE.parent)])), None)
+    if installed is None or not installed.files:
+        raise WorkshopError(f"Nothing records how {PACKAGE} was installed. Install kitlib again.")
+    stem = f"kitlib-{installed.version}"
+    about = [f"{stem}.dist-info/{name}" for name in ("METADATA", "WHEEL", "entry_points.txt")]
+    sources = {f"{stem}.data/data/{SERVER_SETTINGS}": PACKAGE / "workshop/jupyter_server.json"}
+    for file in installed.files:
+        is_code = file.parts[0] in ("kitlib", "pytest_kitlib.py") and file.suffix != ".pyc"
+        if is_code or file.as_posix() in about:
+            sources[file.as_posix()] = PACKAGE.parent / file
+    for name, source in sources.items():
+        (to / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, to / name)
 
 
 def find_uv(scratch: Path) -> list[str]:

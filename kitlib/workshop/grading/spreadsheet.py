@@ -4,9 +4,9 @@ import csv
 import io
 import re
 
-from kitlib.course.grading.marks import Submission
 from kitlib.course.kinds import Exercise
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG
+from kitlib.workshop.grading.marks import Submission
 
 CELLS = {PASSED: "1", WRONG: "0", NOT_ATTEMPTED: ""}
 

@@ -8,7 +8,7 @@ from typing import Any
 import latex2mathml.converter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
-from kitlib.course.lessons import INDEX
+from kitlib.workshop.lessons import INDEX
 
 TAGS = (
     "ath|enclose|frac|i|n|o|over|padded|phantom|root|row|space|sqrt|style|sub|subsup|sup|table|td"

@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import kitlib
 from kitlib.course import catalogue
-from kitlib.course.grading.learners import Learner
-from kitlib.course.grading.marks import MISSING, Submission
 from kitlib.course.kinds import Exercise
 from kitlib.course.messages import NOT_ATTEMPTED, STYLES, WRONG, Message, preformatted, prose
 from kitlib.validate.mistakes import MISTAKES
+from kitlib.workshop.grading.learners import Learner
+from kitlib.workshop.grading.marks import MISSING, Submission
 
 STYLE = """
 :root { color-scheme: light dark }

@@ -10,14 +10,15 @@ from pathlib import Path
 
 import psutil
 
-from kitlib.course import catalogue, lessons
-from kitlib.course.files import command
-from kitlib.course.grading import marks, pages
-from kitlib.course.grading.files import MB
-from kitlib.course.grading.running import Runner
-from kitlib.course.grading.spreadsheet import spreadsheet
+from kitlib.course import catalogue
 from kitlib.course.kinds import Exercise
-from kitlib.course.lessons import WorkshopError
+from kitlib.workshop import lessons
+from kitlib.workshop.files import command
+from kitlib.workshop.grading import marks, pages
+from kitlib.workshop.grading.files import MB
+from kitlib.workshop.grading.running import Runner
+from kitlib.workshop.grading.spreadsheet import spreadsheet
+from kitlib.workshop.lessons import WorkshopError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

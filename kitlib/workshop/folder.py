@@ -15,8 +15,8 @@ from pathlib import Path
 
 import filelock
 
-from kitlib.course import files, lessons
-from kitlib.course.lessons import WorkshopError, digest, fingerprint
+from kitlib.workshop import files, lessons
+from kitlib.workshop.lessons import WorkshopError, digest, fingerprint
 
 STATE, LOCK, BACKUPS = ".kitlib-lessons.json", ".kitlib-lessons.lock", "backups"
 FORMAT = 1

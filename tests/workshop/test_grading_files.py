@@ -2,11 +2,11 @@
 
 import pytest
 
-from kitlib.course.grading import files, pages
-from kitlib.course.grading.learners import Learner
-from kitlib.course.grading.marks import collect
-from kitlib.course.lessons import WorkshopError
-from tests.course.submissions import cell, of_cells, zipped
+from kitlib.workshop.grading import files, pages
+from kitlib.workshop.grading.learners import Learner
+from kitlib.workshop.grading.marks import collect
+from kitlib.workshop.lessons import WorkshopError
+from tests.workshop.submissions import cell, of_cells, zipped
 
 WORK = of_cells(cell("conv/shape"))
 

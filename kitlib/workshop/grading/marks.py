@@ -9,13 +9,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from kitlib.course import catalogue
-from kitlib.course.grading import statements
-from kitlib.course.grading.answers import Answer, answers, lessons_in
-from kitlib.course.grading.files import File, files_in
-from kitlib.course.grading.learners import Learner, owners
-from kitlib.course.grading.running import Runner
 from kitlib.course.kinds import Exercise
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
+from kitlib.workshop.grading import statements
+from kitlib.workshop.grading.answers import Answer, answers, lessons_in
+from kitlib.workshop.grading.files import File, files_in
+from kitlib.workshop.grading.learners import Learner, owners
+from kitlib.workshop.grading.running import Runner
 
 RANK = {NOT_ATTEMPTED: 0, WRONG: 1, PASSED: 2}
 MISSING = Verdict(NOT_ATTEMPTED, "No answer to this exercise was found.")

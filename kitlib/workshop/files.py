@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from kitlib.course.lessons import WorkshopError
+from kitlib.workshop.lessons import WorkshopError
 
 DRAFTS = ".kitlib-*.draft"
 _NOT_WRITABLE = "Choose a folder that you can write to."

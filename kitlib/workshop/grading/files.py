@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from kitlib.course.lessons import WorkshopError
+from kitlib.workshop.lessons import WorkshopError
 
 MB = 1_000_000
 MAX_ZIP, MAX_ENTRIES = 2000 * MB, 50_000  # once unpacked

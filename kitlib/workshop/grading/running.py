@@ -15,10 +15,10 @@ from pathlib import Path
 
 import psutil
 
-from kitlib.course.grading.answers import Answer
-from kitlib.course.grading.files import MB
-from kitlib.course.lessons import PACKAGE, WorkshopError
 from kitlib.course.messages import WRONG, Verdict
+from kitlib.workshop.grading.answers import Answer
+from kitlib.workshop.grading.files import MB
+from kitlib.workshop.lessons import PACKAGE, WorkshopError
 
 POLL, POLLS_PER_FAMILY_COUNT, START_UP = 0.05, 10, 120
 SETTINGS = {
@@ -56,7 +56,7 @@ class Runner:
             results.open("w+b") as reported,
             log.open("w+b") as errors,
             subprocess.Popen(
-                [sys.executable, "-m", "kitlib.course.grading.worker", job, results],
+                [sys.executable, "-m", "kitlib.workshop.grading.worker", job, results],
                 cwd=scratch,
                 env={**os.environ, **SETTINGS, **temporary, "PYTHONPATH": path},
                 stdin=subprocess.PIPE,

@@ -9,7 +9,7 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 
-from kitlib.course.site import markdown
+from kitlib.workshop.site import markdown
 
 HERE = Path(__file__).parent
 GENERATOR = "kitlib static site"  # in the head of every page, which marks it as ours to replace

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from kitlib.cli import main
-from kitlib.course.grading.answers import Answer
-from kitlib.course.grading.running import Runner
-from kitlib.course.grading.spreadsheet import inert
-from tests.course.submissions import cell, of_cells, worked, zipped
+from kitlib.workshop.grading.answers import Answer
+from kitlib.workshop.grading.running import Runner
+from kitlib.workshop.grading.spreadsheet import inert
+from tests.workshop.submissions import cell, of_cells, worked, zipped
 
 IDS = ["conv/shape", "conv/port-weights", "conv/groups", "conv/forward"]
 TRANSPOSED = "def from_pytorch(w):\n    return w.T"

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kitlib.course import catalogue
-from kitlib.course.grading.statements import Statement
 from kitlib.course.kinds import Code, Exercise
 from kitlib.course.source import names_read
+from kitlib.workshop.grading.statements import Statement
 
 MAX_VERSIONS = 4
 OPENS = re.compile(r"""exercise\(\s*(?:id\s*=\s*)?\\?["']([\w/-]+)""")

@@ -3,11 +3,11 @@
 import pytest
 
 from kitlib.course import catalogue
-from kitlib.course.grading import answers, statements, worker
-from kitlib.course.grading.marks import RANK
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG
+from kitlib.workshop.grading import answers, statements, worker
+from kitlib.workshop.grading.marks import RANK
 from tests.course.answers import code_cells
-from tests.course.submissions import cell
+from tests.workshop.submissions import cell
 
 ID = "conv/port-weights"
 OPEN, CHECK = f'ex = kl.exercise("{ID}")', "ex.check(from_pytorch)"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kitlib.course.grading.files import NOTEBOOK, File, Parts
-from kitlib.course.lessons import shipped
+from kitlib.workshop.grading.files import NOTEBOOK, File, Parts
+from kitlib.workshop.lessons import shipped
 
 EXPORTS = {
     "Moodle": r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_.*",

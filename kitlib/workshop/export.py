@@ -15,8 +15,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from kitlib.course import files, lessons
-from kitlib.course.site import markdown, pages
+from kitlib.workshop import files, lessons
+from kitlib.workshop.site import markdown, pages
 
 CELL_TIMEOUT = 300
 
