@@ -1,12 +1,10 @@
 """Guess what an array's axes mean. This decides how it is drawn, never what feeds what."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from kitlib.widgets.call import Call
 
 FILTER = re.compile(r"filters?|kernels?|weights?|[wk]")
 IMAGE = re.compile(r"x|images?|inputs?|out_backprop|dy|grad.*|upstream|values.*|indices")
@@ -22,23 +20,27 @@ def laid_out(array: np.ndarray, axes: str, layout: str) -> np.ndarray:
 
 
 def axes_of(
-    call: "Call", name: str | None, shape: tuple[int, ...], first: tuple[str, np.ndarray]
+    function: str,
+    arguments: Mapping[str, Any],
+    name: str | None,
+    shape: tuple[int, ...],
+    first: tuple[str, np.ndarray],
 ) -> str:
     """A letter for each axis of the input `name`, or of an output if that is None; or ""."""
-    layout = layout_of(call.values.get("data_format"))
-    if converts := re.fullmatch(r"(n[hwc]{3})_to_(n[hwc]{3})", call.name):
+    layout = layout_of(arguments.get("data_format"))
+    if converts := re.fullmatch(r"(n[hwc]{3})_to_(n[hwc]{3})", function):
         layout = converts[1 if name else 2].upper()
     first_name, first_array = first
     if len(shape) == 4:
         if name is None:
-            is_filter = "filter_sizes" in call.values
+            is_filter = "filter_sizes" in arguments
         elif name == first_name or IMAGE.fullmatch(name):
             is_filter = bool(FILTER.fullmatch(name))
         else:
             is_filter = bool(FILTER.fullmatch(name)) or shape != first_array.shape
         return "HWIO" if is_filter else layout
     if len(shape) == 3:
-        if "data_format" in call.values:
+        if "data_format" in arguments:
             return layout[1:]
         colour = first_array.ndim == 3 and first_array.shape[2] <= 4 < min(first_array.shape[:2])
         return "HWC" if colour else ""

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.arrays import to_numpy
+from kitlib.devices.contexts import force_cpu
+from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.widgets.axes import axes_of, laid_out, layout_of
 
 ATTRIBUTE = re.compile(r"(.*_)?(k?size|shape|stride|dilation|pad|padding|perm|axis|axes|split)s?")
@@ -63,7 +65,9 @@ class Call:
     def inputs(self) -> list[Operand]:
         found = [pair for k, v in self.arguments.items() for pair in _arrays_in(k, v)]
         found = [(name.removesuffix("_or_shape"), array) for name, array in found]
-        return [Operand(k, a, axes_of(self, k, a.shape, found[0])) for k, a in found]
+        return [
+            Operand(k, a, axes_of(self.name, self.values, k, a.shape, found[0])) for k, a in found
+        ]
 
     def outputs(self) -> list[Operand]:
         """The results on the real inputs."""
@@ -75,7 +79,9 @@ class Call:
         if len(known := OUTPUTS.get(self.name, ())) == len(results):
             names = [f"{name}_out" if name in taken else name for name in known]
         pairs = zip(names, results, strict=True)
-        return [Operand(k, a, axes_of(self, None, a.shape, first)) for k, a in pairs]
+        return [
+            Operand(k, a, axes_of(self.name, self.values, None, a.shape, first)) for k, a in pairs
+        ]
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The results on `arrays`, as a list of arrays."""
@@ -97,12 +103,12 @@ class Call:
             elif isinstance(value, np.ndarray):
                 x = next(supply)
                 kwargs[name] = x.tolist() if name in self.listed and hasattr(x, "tolist") else x
-            elif isinstance(value, kl.SparseTensor):
-                kwargs[name] = kl.SparseTensor(next(supply), next(supply), value.dense_shape)
+            elif isinstance(value, SparseTensor):
+                kwargs[name] = SparseTensor(next(supply), next(supply), value.dense_shape)
             else:
                 kwargs[name] = [next(supply) for _ in value]
         args = [kwargs.pop(name) for name in self.positional]
-        with kl.force_cpu(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with force_cpu(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             return self.function(*args, **kwargs)
 
     def with_attributes(self, changes: Mapping[str, Any]) -> "Call":
@@ -155,18 +161,18 @@ def _to_host(value: Any) -> Any:
     """Copy an array, or a list of them, to the host; leave anything else as it is."""
     if isinstance(value, list | tuple) and value and all(hasattr(v, "shape") for v in value):
         return [_to_host(v) for v in value]
-    if isinstance(value, kl.SparseTensor):
-        return kl.SparseTensor(_to_host(value.indices), _to_host(value.values), value.dense_shape)
+    if isinstance(value, SparseTensor):
+        return SparseTensor(_to_host(value.indices), _to_host(value.values), value.dense_shape)
     if isinstance(value, np.generic | type) or not hasattr(value, "dtype"):
         return value
-    return np.array(kl.to_numpy(value)) if hasattr(value, "shape") else value
+    return np.array(to_numpy(value)) if hasattr(value, "shape") else value
 
 
 def _arrays_in(name: str, value: Any) -> list[tuple[str, np.ndarray]]:
     if isinstance(value, np.ndarray):
         is_shape = ATTRIBUTE.fullmatch(name) and value.dtype.kind in "iu" and value.shape in SHAPES
         return [] if is_shape else [(name, value)]
-    if isinstance(value, kl.SparseTensor):
+    if isinstance(value, SparseTensor):
         return [(f"{name}.indices", value.indices), (f"{name}.values", value.values)]
     if isinstance(value, list) and all(isinstance(v, np.ndarray) for v in value):
         return [(f"{name}[{i}]", v) for i, v in enumerate(value)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.arrays import to_numpy
 from kitlib.graph.op import find_op
 from kitlib.widgets import still
 from kitlib.widgets.backward import Backward, Gradient, gradient, receivers, targets
@@ -41,6 +41,7 @@ def explore(
     y (1, 2)
         0  1
     0 | 3  5
+    >>> import kitlib as kl
     >>> explore(kl.square, np.array([[1.0, 4.0]]), backward=True, upstream=[[1, 10]])
     square(x), backward
     dy (1, 2), x (1, 2)
@@ -96,7 +97,7 @@ class Explorer(Widget):
         return {PASS: "backward" if backward else "forward", TARGET: target}
 
     def _checked(self, upstream: Any) -> Operand | None:
-        dy, outputs = np.array(kl.to_numpy(upstream)), self._evaluated.outputs
+        dy, outputs = np.array(to_numpy(upstream)), self._evaluated.outputs
         for name, y, axes in (outputs[n] for n in receivers(outputs)):
             if dy.shape != y.shape:
                 raise ValueError(

@@ -8,21 +8,19 @@ a function that pads the wrong side is drawn padding the wrong side.
 import itertools
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kitlib.widgets.axes import layout_of
+from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.linear import Term
 from kitlib.widgets.window import Cell
-
-if TYPE_CHECKING:
-    from kitlib.widgets.trace import Trace
 
 Reads = dict[tuple[int, int], int]  # (place, tap): position
 
 
-def add_padding(trace: "Trace") -> None:
+def add_padding(trace: Diagram) -> None:
     """Add the margins, and the links through them, to a trace of a sliding-window function."""
     out = len(trace.call.inputs)
     pairs: list[tuple[Cell, ...]] = [
@@ -37,7 +35,7 @@ def add_padding(trace: "Trace") -> None:
         _pooled(trace, out)
 
 
-def _weighted(trace: "Trace", links: list[tuple[Cell, ...]]) -> None:
+def _weighted(trace: Diagram, links: list[tuple[Cell, ...]]) -> None:
     """A convolution reads its input at each place of its output; a transposed one, the reverse."""
     a, b, out = (k for k, _ in links[0])
     if not all("H" in trace.operands[k].axes for k in (a, b, out)):
@@ -73,7 +71,7 @@ def _weighted(trace: "Trace", links: list[tuple[Cell, ...]]) -> None:
         return
 
 
-def _pooled(trace: "Trace", out: int) -> None:
+def _pooled(trace: Diagram, out: int) -> None:
     links = [(x, y) for y, cells in trace.feeds.items() for x in cells if (x[0], y[0]) == (0, out)]
     if not links or not all("H" in trace.operands[k].axes for k in (0, out)):
         return
@@ -96,7 +94,7 @@ def _pooled(trace: "Trace", out: int) -> None:
 
 
 def _fit_taps(
-    trace: "Trace", letter: str, seen: set, places: range, taps: range, positions: range
+    trace: Diagram, letter: str, seen: set, places: range, taps: range, positions: range
 ) -> Reads | None:
     place, tap, position = min(seen)
     dilations = _guesses(trace, "dilation", letter, (*range(1, 9), *range(-1, -5, -1)))
@@ -110,7 +108,7 @@ def _fit_taps(
 
 
 def _fit_window(
-    trace: "Trace", letter: str, seen: set, places: range, positions: range
+    trace: Diagram, letter: str, seen: set, places: range, positions: range
 ) -> Reads | None:
     """As `_fit_taps`, when there are no weights to tell the taps apart."""
     place, position = min(seen)
@@ -133,7 +131,7 @@ def _fit_window(
     return None
 
 
-def _attribute(trace: "Trace", name: str, letter: str) -> list[int] | None:
+def _attribute(trace: Diagram, name: str, letter: str) -> list[int] | None:
     """The whole numbers that an attribute gives for one axis, if it has any."""
     values = trace.call.attributes
     value: Any = values.get(name, values.get(name + "s"))
@@ -145,13 +143,13 @@ def _attribute(trace: "Trace", name: str, letter: str) -> list[int] | None:
 
 
 def _guesses(
-    trace: "Trace", name: str, letter: str, others: Iterable[int] = range(1, 9)
+    trace: Diagram, name: str, letter: str, others: Iterable[int] = range(1, 9)
 ) -> list[int]:
     """Values to try. The attribute's own goes first, to settle what a tiny input leaves open."""
     return list(dict.fromkeys([*(_attribute(trace, name, letter) or []), *others]))
 
 
-def _set_margins(trace: "Trace", k: int, rows: Reads, columns: Reads) -> None:
+def _set_margins(trace: Diagram, k: int, rows: Reads, columns: Reads) -> None:
     for letter, reads in zip("HW", (rows, columns), strict=True):
         axis = trace.operands[k].axes.index(letter)
         size, shown = trace.operands[k].array.shape[axis], trace.span(k, letter)
@@ -162,7 +160,7 @@ def _set_margins(trace: "Trace", k: int, rows: Reads, columns: Reads) -> None:
         trace.margins[k][axis] = (before * (shown.start == 0), after * (shown.stop == size))
 
 
-def _outside(trace: "Trace", k: int, rows: Reads, columns: Reads) -> list[tuple]:
+def _outside(trace: Diagram, k: int, rows: Reads, columns: Reads) -> list[tuple]:
     """The (row, column) of the place, the tap and the position of each read beyond array `k`."""
     _, array, axes = trace.operands[k]
     height, width = (array.shape[axes.index(letter)] for letter in "HW")
@@ -174,7 +172,7 @@ def _outside(trace: "Trace", k: int, rows: Reads, columns: Reads) -> list[tuple]
     ]
 
 
-def _moved(trace: "Trace", cell: Cell, row: int, column: int) -> Cell:
+def _moved(trace: Diagram, cell: Cell, row: int, column: int) -> Cell:
     k, index = cell[0], list(cell[1])
     axes = trace.operands[k].axes
     index[axes.index("H")], index[axes.index("W")] = row, column

@@ -10,9 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.contexts import force_cpu
 from kitlib.graph.dtypes import in_double, is_inexact
+from kitlib.graph.evaluation import evaluate
+from kitlib.graph.gradients import gradients
 from kitlib.graph.op import each
+from kitlib.graph.sources import placeholder
+from kitlib.graph.tensor import Tensor
 from kitlib.widgets.call import Call
 from kitlib.widgets.probe import Arrays, noise
 
@@ -45,12 +49,12 @@ def pullback(call: Call, k: int, outputs: Sequence[int]) -> Pullback:
 def _by_rules(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) -> Pullback:
     # A placeholder has no value, so a function that slips into NumPy fails here and now. With a
     # constant it would run, and that part of its gradient would be missing.
-    with kl.force_cpu():
-        x = kl.placeholder(arrays[k].dtype, arrays[k].shape)
+    with force_cpu():
+        x = placeholder(arrays[k].dtype, arrays[k].shape)
         results = each(call.invoke([*arrays[:k], x, *arrays[k + 1 :]]))
-        live = {n: results[o] for n, o in enumerate(outputs) if isinstance(results[o], kl.Tensor)}
-        seeds = {n: kl.placeholder(y.dtype, y.shape) for n, y in live.items()}
-        (gradient,) = kl.gradients(list(live.values()), x, list(seeds.values()))
+        live = {n: results[o] for n, o in enumerate(outputs) if isinstance(results[o], Tensor)}
+        seeds = {n: placeholder(y.dtype, y.shape) for n, y in live.items()}
+        (gradient,) = gradients(list(live.values()), x, list(seeds.values()))
     if not live:
         raise TypeError("no output is a tensor")
     if gradient is None:
@@ -58,7 +62,7 @@ def _by_rules(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) -> Pul
 
     def run(upstream: Arrays) -> np.ndarray:
         feed = {seed: upstream[n].astype(seed.dtype) for n, seed in seeds.items()}
-        return kl.evaluate(gradient, {x: arrays[k], **feed})
+        return evaluate(gradient, {x: arrays[k], **feed})
 
     return Pullback(run, BY_RULES)
 

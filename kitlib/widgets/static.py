@@ -6,10 +6,6 @@ With the environment variable KITLIB_STATIC=1, widgets display themselves in thi
 import json
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from kitlib.widgets.widget import Widget
 
 
 def web(*names: str) -> str:
@@ -27,8 +23,8 @@ render({{ model, el: document.currentScript.parentElement }});
 }})();</script></div>"""
 
 
-def as_static_html(widget: "Widget") -> str:
-    """An explorer or a view at its present settings. Pointing works; the controls are left out."""
-    state = json.dumps({"_json": widget._json, "_settings": {}})
+def as_static_html(script: str, scene: str, text: str) -> str:
+    """A scene, given as JSON, with the script that draws it. Pointing works, but no controls."""
+    state = json.dumps({"_json": scene, "_settings": {}})
     state = state.replace("<", "\\u003c")  # or a "</script>" in a message would end the script
-    return PAGE.format(style=STYLE, text=escape(repr(widget)), script=widget._script, state=state)
+    return PAGE.format(style=STYLE, text=escape(text), script=script, state=state)

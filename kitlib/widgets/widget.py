@@ -55,7 +55,8 @@ class Widget(anywidget.AnyWidget):
 
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
         if os.environ.get("KITLIB_STATIC") == "1":
-            return {"text/plain": repr(self), "text/html": as_static_html(self)}, {}
+            html = as_static_html(self._script, self._json, repr(self))
+            return {"text/plain": repr(self), "text/html": html}, {}
         live: Any = super()._repr_mimebundle_(**kwargs) or {}
         data, metadata = live if isinstance(live, tuple) else (live, {})
         picture = base64.b64encode(self._picture()).decode()

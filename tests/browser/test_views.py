@@ -68,7 +68,8 @@ def test_a_views_ink_follows_the_theme(lab, views):
 def test_pointing_works_in_a_file_with_no_kernel(lab, tmp_path):
     widgets = [kl.explore(kl.conv2d, X, W, 2, 1), kl.explore(kl.relu, np.ones(2))]
     file = tmp_path / "page.html"
-    html = "".join(map(as_static_html, [*widgets, kl.views.broadcasting()]))
+    shown = [*widgets, kl.views.broadcasting()]
+    html = "".join(as_static_html(w._script, w._json, repr(w)) for w in shown)
     file.write_text(f'<meta charset="utf-8">{html}', encoding="utf-8")
     page, seen = lab.page.context.browser.new_page(offline=True), []
     page.on("request", lambda request: seen.append(request.url))

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.contexts import force_cpu
 from kitlib.draw.canvas import Canvas
+from kitlib.ops.binary import add
 from kitlib.shapes import attributes
+from kitlib.shapes.broadcasting import broadcast
 from kitlib.widgets.views.view import Drawing, View
 
 SHAPES = [(), (3,), (4,), (3, 1), (1, 4), (3, 4), (2, 1, 1)]
@@ -33,7 +35,7 @@ def _draw(a: tuple, b: tuple) -> Drawing:
     for row, name in enumerate(["a", "b", "a + b"]):
         canvas.text((62, 38 + 34 * row), name, anchor="end", bold=True)
     try:
-        result: Any = kl.shapes.broadcast(a, b)
+        result: Any = broadcast(a, b)
     except ValueError as impossible:
         return Drawing(canvas, error=f"ValueError: {impossible}")
     parts = [f"result {result}"]
@@ -53,7 +55,7 @@ def _axis(canvas: Canvas, left: float, back: int, a: tuple, b: tuple) -> None:
     """The column of the table for one axis, counted from the last."""
     sizes = [shape[-back] if back <= len(shape) else 1 for shape in (a, b)]
     try:
-        sizes += kl.shapes.broadcast(sizes[:1], sizes[1:])
+        sizes += broadcast(sizes[:1], sizes[1:])
     except ValueError:
         sizes.append("clash")
     canvas.text((left + 35, 10), f"axis −{back}", "muted", "middle", 13)
@@ -70,8 +72,8 @@ def _grids(canvas: Canvas, a: tuple, b: tuple, result: tuple) -> None:
     x, y = (np.arange(1, math.prod(shape) + 1).reshape(shape) for shape in (a, b))
     y = np.asarray(y * (10 if x.size < 10 else 100))
     zeros = np.zeros(result, x.dtype)
-    with kl.force_cpu():
-        grids = [kl.add(x, zeros), kl.add(y, zeros), kl.add(x, y)]
+    with force_cpu():
+        grids = [add(x, zeros), add(y, zeros), add(x, y)]
     rows, columns = (1, 1, *result)[-2:]
     for k, (title, grid) in enumerate(zip([f"a {a}", f"b {b}", "a + b"], grids, strict=True)):
         left, seen = 2 + k * (max(columns, 2) * CELL + 44), set()

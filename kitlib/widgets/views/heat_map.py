@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-import kitlib as kl
 from kitlib.draw import largest, number
 from kitlib.draw.canvas import Canvas
 from kitlib.draw.cells import strength
+from kitlib.graph.jacobians import compute_gradient
 from kitlib.graph.op import each
+from kitlib.graph.sources import constant
 from kitlib.widgets.views.view import Drawing, View
 
 DELTAS = [None, 1.0, 0.1, 1e-2, 1e-4, 1e-6]
@@ -22,20 +23,21 @@ SIDE, MOST_CELLS = 250, 150
 def jacobian(f: Callable[..., Any], inputs: Sequence[Any], delta: float | None = None) -> View:
     """Heat maps of `kl.compute_gradient(f, inputs, delta)`: analytic, numeric and their difference.
 
+    >>> import kitlib as kl
     >>> jacobian(kl.relu, [np.array([-1.0, 0.0, 2.0])])
     jacobian(input=0, delta=None)
     3 outputs by 3 inputs; 1 entry differs, most of all [1, 1]: analytic 0, numeric 0.5
     """
     if not isinstance(inputs, list | tuple) or not inputs:
         raise TypeError("jacobian: inputs must be a list, with one array per argument of f")
-    inputs = [kl.constant(x) for x in inputs]  # copies, which later cells cannot change
+    inputs = [constant(x) for x in inputs]  # copies, which later cells cannot change
     for x in [*inputs, *each(f(*inputs))]:
         if math.prod(np.shape(x)) > MOST_CELLS:
             raise ValueError(
                 f"jacobian: an array of shape {x.shape} is too large to draw: use inputs and "
                 f"outputs of at most {MOST_CELLS} cells, or call kl.compute_gradient"
             )
-    compute = functools.cache(lambda step: kl.compute_gradient(f, inputs, step))
+    compute = functools.cache(lambda step: compute_gradient(f, inputs, step))
     compute(delta)  # a mistake in the call raises now
 
     def draw(input: int, delta: float | None) -> Drawing:

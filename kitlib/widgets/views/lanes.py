@@ -24,6 +24,7 @@ def graph(*tensors: Tensor, **named: Tensor) -> View:
     The text form leaves the devices out, so that it is the same with and without a GPU.
 
     >>> import kitlib as kl
+    >>> import kitlib as kl
     >>> x = kl.placeholder("float32", (None, 3))
     >>> graph(kl.relu(x + 1), x=x)
     graph()

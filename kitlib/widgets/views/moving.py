@@ -4,9 +4,10 @@ import functools
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.contexts import force_cpu
 from kitlib.draw import number
 from kitlib.draw.canvas import Canvas
+from kitlib.layers import BatchNorm
 from kitlib.shapes import attributes
 from kitlib.widgets.views.view import Drawing, View, count
 
@@ -40,8 +41,8 @@ def batches(steps: int) -> np.ndarray:
 def history(decay: float, zero_debias: bool, steps: int) -> np.ndarray:
     """[step, 2]: the layer's moving mean and variance after each step."""
     found = []
-    with kl.force_cpu():
-        layer = kl.layers.BatchNorm(decay, zero_debias_moving_mean=zero_debias)
+    with force_cpu():
+        layer = BatchNorm(decay, zero_debias_moving_mean=zero_debias)
         for batch in batches(steps):
             layer(batch)
             found.append([float(layer.moving_mean), float(layer.moving_variance)])

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.contexts import force_cpu
 from kitlib.draw.canvas import Canvas
+from kitlib.ops.conv import conv2d
 from kitlib.shapes.attributes import axis_padding
-from kitlib.shapes.sizes import extent
+from kitlib.shapes.sizes import extent, output_size, same_padding
 from kitlib.widgets.views.view import Drawing, View, count
 
 LEFT, CELL, ROW = 52, 38, 29
@@ -44,18 +45,18 @@ def cells_read(n: int, kernel: int, stride: int, padding: Any, dilation: int) ->
     one_tap_each = np.eye(kernel).reshape(1, kernel, 1, kernel)
     amounts = axis_padding(padding)
     both_axes = amounts if isinstance(amounts, str) else ((0, 0), amounts)
-    with kl.force_cpu():
-        y = kl.conv2d(numbered, one_tap_each, (1, stride), both_axes, dilations=(1, dilation))
+    with force_cpu():
+        y = conv2d(numbered, one_tap_each, (1, stride), both_axes, dilations=(1, dilation))
     return y[0, 0].astype(int) - 1
 
 
 def _draw(n: int, kernel: int, stride: int, padding: Any, dilation: int) -> Drawing:
-    same: Any = kl.shapes.same_padding(n, kernel, stride, dilation)
+    same: Any = same_padding(n, kernel, stride, dilation)
     amounts = axis_padding(padding)
     before, after = {"SAME": same, "VALID": (0, 0)}.get(amounts, amounts)  # type: ignore[arg-type]
     canvas, error = Canvas(), ""
     try:
-        kl.shapes.output_size(n, kernel, stride, padding, dilation)
+        output_size(n, kernel, stride, padding, dilation)
     except ValueError as impossible:
         error = f"ValueError: {impossible}"
     reads = [] if error else cells_read(n, kernel, stride, padding, dilation).tolist()

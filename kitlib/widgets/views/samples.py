@@ -2,10 +2,10 @@
 
 import numpy as np
 
-import kitlib as kl
+from kitlib.devices.contexts import force_cpu
 from kitlib.draw import number
 from kitlib.draw.canvas import Canvas
-from kitlib.ops.resize import COORDINATES
+from kitlib.ops.resize import COORDINATES, resize
 from kitlib.ops.resize_taps import positions
 from kitlib.shapes.attributes import one_of
 from kitlib.widgets.views.view import Drawing, View, count
@@ -34,8 +34,8 @@ def sample_positions(n: int = 4, size: int = 6, method: str = "bilinear") -> Vie
 
 def weights(n: int, size: int, method: str, coordinates: str) -> np.ndarray:
     """[output, input]: resize an image with one lit cell in each channel."""
-    with kl.force_cpu():
-        return kl.resize(np.eye(n)[None], (1, size), method, coordinates)[0]
+    with force_cpu():
+        return resize(np.eye(n)[None], (1, size), method, coordinates)[0]
 
 
 def _draw(n: int, size: int, method: str) -> Drawing:
