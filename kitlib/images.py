@@ -18,19 +18,6 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 64_000_000  # room for a 50-megapixel photograph; 768 MB as float32
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
-# What a file that cannot be read really is, by its first bytes.
-SIGNATURES = {
-    rb"\Z": "is empty",
-    rb"\xff\xd8|\x89PNG": "is damaged or truncated",
-    rb"....ftypavi[fs]": "is an AVIF picture",
-    rb"....ftyp(he[iv]|m[is]f1)": "is a HEIC picture",
-    rb"....ftyp": "is a video",
-    rb"%PDF": "is a PDF document",
-    rb"PK\x03\x04": "is a zip archive",
-    rb".*<(!doctype )?html": "is a web page",
-    rb".*<svg": "is an SVG drawing",
-    rb"[^\x00-\x08\x0e-\x1f]*\Z": "is a text file",
-}
 
 
 def load_image(
@@ -129,7 +116,6 @@ def _decode(file: Path) -> Image:
 
     with file.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our limit is lower
-        head = stream.read(1024)
         mend = "export it again as JPEG or PNG"
         try:
             picture = Image.open(stream, formats=FORMATS)
@@ -142,9 +128,7 @@ def _decode(file: Path) -> Image:
         except Image.DecompressionBombError:
             cause, mend = f"is past the limit of {MAX_PIXELS:,} pixels", "save a smaller copy"
         except Image.UnidentifiedImageError:
-            causes = (c for start, c in SIGNATURES.items() if re.match(start, head, re.I | re.S))
-            cause = next(causes, "is in an unknown format")
-            mend = f"use a whole picture in one of these formats: {', '.join(FORMATS)}"
+            cause = f"is damaged or truncated, or is in none of the formats {', '.join(FORMATS)}"
         except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
             cause = f"is damaged or truncated ({error})"
     raise ValueError(f"load_image: '{file}' {cause}: {mend}")

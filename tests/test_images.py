@@ -176,22 +176,18 @@ def test_size_past_the_limit(size):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    "content",
     [
-        (b"", "is empty"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
-        (b"\0\0\0\x1cftypavif\0\0\0\0", "AVIF"),
-        (b"\0\0\0\x14ftypqt  \0\0\0\0", "video"),
-        (b"%PDF-1.7\n", "PDF"),
-        (b'<?xml version="1.0"?>\n<svg width="1"/>', "is an SVG"),
-        (b"<!DOCTYPE html><html><svg/></html>", "web page"),
-        ("café, milk\n".encode(), "text file"),
-        (b"\1\2\3\4" * 9, "unknown format"),
+        b"",
+        b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
+        b"%PDF-1.7\n",
+        b"<!DOCTYPE html><html><svg/></html>",
+        b"P5 1 1 255 \0",  # a picture, in a format that is not offered
     ],
 )
-def test_other_files_are_named(tmp_path, content, cause):
+def test_other_files_are_refused_with_the_formats_to_use(tmp_path, content):
     (tmp_path / "a.jpg").write_bytes(content)
-    with pytest.raises(ValueError, match=rf"a\.jpg' .*{cause}"):
+    with pytest.raises(ValueError, match=r"a\.jpg' .*none of the formats JPEG, .*: export it"):
         load_image(tmp_path / "a.jpg")
 
 
