@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import kitlib as kl
 from kitlib.course import source
 from kitlib.course.compare import difference, same
 from kitlib.course.guard import FILL_IN, NOWHERE, WATCHED, Guard, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
 from kitlib.course.wording import brief, line_of, named, told
+from kitlib.validate import check, check_gradient
 
 AnyFunction = Callable[..., Any]
 
@@ -146,7 +146,7 @@ class Forward(Code):
     cases: Sequence[Any] = ()
     accuracy: float = 1
     allow_shapes: bool = True  # whether `kl.shapes` may do the size arithmetic
-    validator: ClassVar[str] = "check"
+    validator: ClassVar[AnyFunction] = staticmethod(check)
 
     def _guard(self, answer: AnyFunction) -> Guard:
         allow = {"shapes", *self.allow} if self.allow_shapes else self.allow
@@ -157,7 +157,7 @@ class Forward(Code):
         names = ("only", "where", "dtypes", "cases", "accuracy")
         options = {name: getattr(self, name) for name in names}
         with contextlib.redirect_stderr(NOWHERE):  # a progress bar shows on slow machines only
-            report = getattr(kl, self.validator)(answer, self.op, seed=seed, **options)
+            report = self.validator(answer, self.op, seed=seed, **options)
         if report.passed:
             return Verdict(PASSED)
         return Verdict(WRONG, "", str(report), report._repr_html_(), tuple(report.causes))
@@ -167,7 +167,7 @@ class Forward(Code):
 class Backward(Forward):
     """Write an op's backward pass: `backward(upstream, <the op's arguments>)`."""
 
-    validator: ClassVar[str] = "check_gradient"
+    validator: ClassVar[AnyFunction] = staticmethod(check_gradient)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import symtable
 import sys
 import textwrap
 from collections.abc import Callable
@@ -51,31 +52,39 @@ def _is_literal(node: ast.AST) -> bool:
 
 def names_read(node: ast.AST) -> set[str]:
     """The names that a statement takes from the code around it."""
-    if isinstance(node, ast.Name):
-        return {node.id} if type(node.ctx) is ast.Load else set()
-    read = set().union(*map(names_read, ast.iter_child_nodes(node)))
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        own = {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
-        own = own.union(*map(names_bound, ast.iter_child_nodes(node)))
-        shared = {name for n in ast.walk(node) if isinstance(n, ast.Global) for name in n.names}
-        return (read - own) | shared | names_read(node.args)
-    if loops := getattr(node, "generators", None):  # a comprehension
-        targets = (names_bound(loop.target) for loop in loops)
-        return read.difference(*targets) | names_read(loops[0].iter)
-    return read
+    table = _symbols(node)
+    names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced()}
+    inner = table.get_children()
+    for scope in inner:
+        names |= {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+        inner += scope.get_children()
+    return names
 
 
 def names_bound(node: ast.AST) -> set[str]:
-    """The names that a statement may set."""
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        return {node.name}
-    if isinstance(node, ast.alias):
-        return {(node.asname or node.name).partition(".")[0]}
-    if isinstance(node, ast.Name):
-        return {node.id} if type(node.ctx) is ast.Store else set()
-    if isinstance(node, ast.comprehension):
-        return set()
-    return set().union(*map(names_bound, ast.iter_child_nodes(node)))
+    """The names that a statement may set, with "*" for `from module import *`."""
+    symbols = _symbols(node).get_symbols()
+    names = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef):  # `:=` inside a comprehension
+        names |= {s.get_name() for s in symbols if s.is_declared_global()}
+    return names | {"*" for n in ast.walk(node) if isinstance(n, ast.alias) and n.name == "*"}
+
+
+def _symbols(node: ast.AST) -> symtable.SymbolTable:
+    tree = _AsGenerators().visit(ast.parse(ast.unparse(node)))
+    return symtable.symtable(ast.unparse(tree), "<statement>", "exec")
+
+
+class _AsGenerators(ast.NodeTransformer):
+    """From Python 3.12, only a generator's loop variables get a symbol table of their own."""
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        match node := super().generic_visit(node):
+            case ast.ListComp(item, loops) | ast.SetComp(item, loops):
+                return ast.GeneratorExp(item, loops)
+            case ast.DictComp(key, value, loops):
+                return ast.GeneratorExp(ast.Tuple([key, value]), loops)
+        return node
 
 
 def _without_annotations(code: str) -> str:
@@ -95,8 +104,8 @@ def pasteable(function: Callable[..., Any]) -> str:
     """A function's source, after whatever it needs from its file, ready to run in a lesson."""
     text = _without_annotations(inspect.getsource(sys.modules[function.__module__]))
     lines, needed, kept = text.splitlines(), {function.__name__}, []
-    body = ast.parse(text).body
-    while more := [node for node in body if node not in kept and names_bound(node) & needed]:
+    binds = {node: names_bound(node) for node in ast.parse(text).body}
+    while more := [node for node in binds if node not in kept and binds[node] & needed]:
         kept += more
         for node in more:
             needed |= names_read(node) - IN_EVERY_LESSON

@@ -4,17 +4,19 @@ import ast
 import json
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+from IPython.core.inputtransformer2 import TransformerManager
 
 from kitlib.course.source import names_bound, names_read
 
 MAX_CELL = 100_000  # characters
 MAX_PIECES = 40  # lines at the margin that one statement may span, in a broken cell
-TIMING = re.compile(r"(?m)^([ \t]*)%time(?:it)?[ \t]+(?!-)")
-MAGIC = re.compile(r"(?m)^([ \t]*)(?:%%?[A-Za-z]|![\w./ ]|\?|[\w.]+\?\??[ \t]*$).*")
+MAGIC_CALL = re.compile(r"(?m)^([ \t]*)get_ipython\(\)\.(\w+)\((.*)\)$")  # as IPython writes one
 STARTS_A_STATEMENT = re.compile(r"(?m)^(?=[^\s#)\]}])(?!(?:else|elif|except|finally)\b)")
 DEFINES = re.compile(r"def\s+(\w+)|(\w+)\s*=")
-UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+UNPARSABLE = (SyntaxError, ValueError, RuntimeError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def statements(cells: list[str]) -> list[Statement]:
 def _in_cell(cell: str) -> list[Statement]:
     if (whole := _parse(cell)) is not None:
         return whole
-    cell = MAGIC.sub(r"\1pass", TIMING.sub(r"\1", cell))
+    with suppress(*UNPARSABLE):
+        cell = _as_python(cell)
     if (whole := _parse(cell)) is not None:
         return whole
     pieces, found, start = STARTS_A_STATEMENT.split(cell), [], 0
@@ -61,10 +64,22 @@ def _in_cell(cell: str) -> list[Statement]:
     return found
 
 
+def _as_python(cell: str) -> str:
+    """The cell as Jupyter reads it, with the code that magics wrap in place of the magics."""
+    return MAGIC_CALL.sub(_wrapped_code, TransformerManager().transform_cell(cell))
+
+
+def _wrapped_code(call: re.Match[str]) -> str:
+    indent, method, arguments = call.groups()
+    match method, ast.literal_eval(f"[{arguments}]"):
+        case "run_cell_magic", [_, _, str(body)]:
+            return _as_python(body)
+        case "run_line_magic", ["time" | "timeit", str(code)] if code and code[0] != "-":
+            return indent + code
+    return indent + "pass"
+
+
 def _parse(code: str) -> list[Statement] | None:
-    if code[:1] in (" ", "\t"):  # Jupyter forgives a cell that is indented as a whole
-        indent = code[: len(code) - len(code.lstrip(" \t"))]
-        code = re.sub(f"(?m)^{indent}", "", code)
     try:
         with warnings.catch_warnings(action="ignore"):
             body = ast.parse(code).body

@@ -54,8 +54,7 @@ def _end_with_the_grader(pipe: int) -> None:
 
 def main(job_file: str, results_file: str) -> None:
     job = json.loads(Path(job_file).read_bytes())
-    catalogue.by_id()
-    kl.check  # noqa: B018  (loaded before any answer's clock starts)
+    catalogue.by_id()  # loaded before any answer's clock starts
     if sys.platform != "win32":  # there, a pending read on the pipe can block imports
         import resource
 
