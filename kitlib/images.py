@@ -116,7 +116,7 @@ def _decode(file: Path) -> Image:
 
     with file.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our limit is lower
-        mend = "export it again as JPEG or PNG"
+        fix = "export it again as JPEG or PNG"
         try:
             picture = Image.open(stream, formats=FORMATS)
             if picture.height * picture.width > MAX_PIXELS:
@@ -126,12 +126,12 @@ def _decode(file: Path) -> Image:
                 return ImageOps.exif_transpose(picture)
             cause = "holds floats or signed or 32-bit integers, which have no fixed white"
         except Image.DecompressionBombError:
-            cause, mend = f"is past the limit of {MAX_PIXELS:,} pixels", "save a smaller copy"
+            cause, fix = f"is past the limit of {MAX_PIXELS:,} pixels", "save a smaller copy"
         except Image.UnidentifiedImageError:
             cause = f"is damaged or truncated, or is in none of the formats {', '.join(FORMATS)}"
         except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
             cause = f"is damaged or truncated ({error})"
-    raise ValueError(f"load_image: '{file}' {cause}: {mend}")
+    raise ValueError(f"load_image: '{file}' {cause}: {fix}")
 
 
 def _bands(picture: Image) -> tuple[list[NDArray[Any]], int, NDArray[np.float32] | None]:

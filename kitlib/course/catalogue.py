@@ -35,6 +35,6 @@ def find(id: str) -> Exercise:
         raise TypeError(f"an exercise's id is a string such as 'conv/forward'; got {id!r:.60}")
     if id not in by_id():
         near = difflib.get_close_matches(id, by_id(), 3)
-        mend = f"did you mean {' or '.join(map(repr, near))}?" if near else "copy it from a lesson"
-        raise ValueError(f"there is no exercise {id!r:.60}: {mend}")
+        fix = f"did you mean {' or '.join(map(repr, near))}?" if near else "copy it from a lesson"
+        raise ValueError(f"there is no exercise {id!r:.60}: {fix}")
     return by_id()[id]

@@ -98,7 +98,7 @@ class Predict(Exercise):
 
 @dataclass(eq=False, kw_only=True)
 class Code(Exercise):
-    """Write a function or, if `bug` is given, mend that one."""
+    """Write a function or, if `bug` is given, fix that one."""
 
     allow: Collection[str] = ()  # what it may use from the kit: see Guard
     bug: AnyFunction | None = None

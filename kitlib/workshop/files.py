@@ -13,7 +13,7 @@ from kitlib.workshop.lessons import WorkshopError
 
 DRAFTS = ".kitlib-*.draft"
 _NOT_WRITABLE = "Choose a folder that you can write to."
-_MENDS = {
+_FIXES = {
     errno.ENOSPC: "Free some space and run this again.",
     errno.EDQUOT: "Free some space and run this again.",
     errno.EACCES: _NOT_WRITABLE,
@@ -50,7 +50,7 @@ def write(path: Path, data: bytes, over: bytes | None) -> None:
 
 
 def command(run: Callable[[Namespace], int]) -> Callable[[Namespace], int]:
-    """Turn the faults that a user can mend into a message and exit status 1."""
+    """Turn the faults that a user can fix into a message and exit status 1."""
 
     @functools.wraps(run)
     def guarded(arguments: Namespace) -> int:
@@ -60,7 +60,7 @@ def command(run: Callable[[Namespace], int]) -> Callable[[Namespace], int]:
             message = str(error)
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            message = f"{cause}. {_MENDS.get(error.errno or 0, '')}".strip()
+            message = f"{cause}. {_FIXES.get(error.errno or 0, '')}".strip()
         sys.stdout.flush()
         print(f"kitlib {arguments.command}: {message}", file=sys.stderr)
         return 1

@@ -19,7 +19,7 @@ _JUPYTERS_OWN = {
 
 
 class WorkshopError(Exception):
-    """A fault that the user can mend. Its text says how."""
+    """A fault that the user can fix. Its text says how."""
 
 
 def shipped() -> list[Path]:

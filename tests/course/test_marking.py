@@ -192,7 +192,7 @@ def test_progress_follows_the_latest_check_in_this_lesson(capsys):
         "1 of 4 exercises passed",
         "✓ The shape of a convolution: passed",
         "✗ Bring weights from PyTorch: not yet",
-        "○ Mend a grouped convolution: not attempted",
+        "○ Fix a grouped convolution: not attempted",
     ]
 
 

@@ -189,6 +189,6 @@ def test_a_longer_buffer_helps_only_when_loads_are_uneven():
         (lambda: views.prefetch_timeline(load=0), "above 0"),
     ],
 )
-def test_bad_input_is_refused_with_the_mend(call, message):
+def test_bad_input_is_refused_with_the_fix(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()

@@ -49,7 +49,7 @@ EXERCISES = [
     ),
     Function(
         "setup/edges",
-        "Mend an edge finder",
+        "Fix an edge finder",
         downward_edges,
         bug=downward_edges_with_bugs,
         diagnose_bug=True,

@@ -74,7 +74,7 @@ EXERCISES = [
     ),
     Function(
         "layout/bias",
-        "Mend a bias for NCHW",
+        "Fix a bias for NCHW",
         add_bias_nchw,
         bug=add_bias_with_bug,
         cases=biased,

@@ -95,7 +95,7 @@ EXERCISES = [
     ),
     Function(
         "conv/groups",
-        "Mend a grouped convolution",
+        "Fix a grouped convolution",
         two_groups,
         bug=two_groups_with_bug,
         allow=["conv2d"],

@@ -113,7 +113,7 @@ EXERCISES = [
     ),
     Function(
         "padding/receptive-field",
-        "Mend a receptive field",
+        "Fix a receptive field",
         field_size,
         bug=field_with_bug,
         cases=stacks,

@@ -93,7 +93,7 @@ EXERCISES = [
     ),
     Forward(
         "transposed/overlap",
-        "Mend the stamping",
+        "Fix the stamping",
         stamp_all,
         op="conv2d_transpose",
         bug=stamp_all_with_bug,

@@ -61,7 +61,7 @@ EXERCISES = [
     ),
     Function(
         "elementwise/wrap",
-        "Mend a difference of pictures",
+        "Fix a difference of pictures",
         how_far_apart,
         bug=how_far_apart_with_bug,
         allow=["cast", "subtract", "abs", "maximum", "minimum"],

@@ -63,7 +63,7 @@ EXERCISES = [
     ),
     Backward(
         "gradients/maximum",
-        "Mend the gradient of a maximum",
+        "Fix the gradient of a maximum",
         maximum_backward,
         op="maximum",
         bug=maximum_backward_with_bug,

@@ -74,7 +74,7 @@ EXERCISES = [
     ),
     Forward(
         "conv-backward/as-convolution",
-        "Mend an input gradient",
+        "Fix an input gradient",
         input_gradient,
         op="conv2d_backprop_input",
         bug=input_gradient_with_bug,

@@ -77,7 +77,7 @@ EXERCISES = [
     ),
     Forward(
         "pool/maximum",
-        "Mend a max pooling",
+        "Fix a max pooling",
         max_pool,
         op="max_pool2d",
         bug=max_pool_with_bug,

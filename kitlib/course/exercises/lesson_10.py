@@ -73,7 +73,7 @@ EXERCISES = [
     ),
     Forward(
         "resize/nearest",
-        "Mend a nearest resize",
+        "Fix a nearest resize",
         resize_nearest,
         op="resize",
         bug=resize_nearest_with_bug,

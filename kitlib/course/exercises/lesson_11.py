@@ -66,7 +66,7 @@ EXERCISES = [
     ),
     Forward(
         "depth/forward",
-        "Mend space to depth",
+        "Fix space to depth",
         to_depth,
         op="space_to_depth",
         bug=to_depth_with_bug,

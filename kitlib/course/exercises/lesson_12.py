@@ -70,7 +70,7 @@ EXERCISES = [
     ),
     Forward(
         "norm/gdn",
-        "Mend GDN",
+        "Fix GDN",
         divisive,
         op="gdn",
         bug=divisive_with_bug,

@@ -61,7 +61,7 @@ EXERCISES = [
     ),
     Forward(
         "scatter/max",
-        "Mend a scatter",
+        "Fix a scatter",
         keep_largest,
         op="scatter_max",
         bug=keep_largest_with_bugs,

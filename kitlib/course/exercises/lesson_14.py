@@ -58,7 +58,7 @@ EXERCISES = [
     ),
     Forward(
         "precision/accumulate",
-        "Mend a half-precision product",
+        "Fix a half-precision product",
         half_matmul,
         op="matmul",
         bug=half_matmul_with_bug,

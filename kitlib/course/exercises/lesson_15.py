@@ -122,7 +122,7 @@ EXERCISES = [
     ),
     Judged(
         "graph/frozen",
-        "Mend a model that ignores its training",
+        "Fix a model that ignores its training",
         build_model,
         bug=build_model_with_bug,
         allow=["graph", "ops"],

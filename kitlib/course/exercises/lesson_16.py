@@ -128,7 +128,7 @@ EXERCISES = [
     ),
     Judged(
         "gpu/race",
-        "Mend a racing backward pass",
+        "Fix a racing backward pass",
         bias_gradient_kernel,
         bug=bias_gradient_kernel_with_bug,
         judge=judge_bias_gradient,

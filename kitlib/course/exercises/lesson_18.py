@@ -79,7 +79,7 @@ EXERCISES = [
     ),
     Forward(
         "fast/im2col",
-        "Mend im2col without loops",
+        "Fix im2col without loops",
         fast_conv,
         op="conv2d",
         bug=fast_conv_with_bug,

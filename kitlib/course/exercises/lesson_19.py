@@ -63,7 +63,7 @@ EXERCISES = [
     ),
     Function(
         "segnet/odd-sizes",
-        "Mend the decoder for odd sizes",
+        "Fix the decoder for odd sizes",
         decode,
         bug=decode_with_bug,
         allow=["max_pool_with_argmax", "max_unpool2d"],

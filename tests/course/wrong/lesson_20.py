@@ -2,7 +2,7 @@ import numpy as np
 
 from kitlib.course.exercises.lesson_20 import translate_with_bugs
 
-MENDS = {
+FIXES = {
     "conv2d": {
         "filters": lambda layer: np.moveaxis(layer["weight"], (0, 1), (3, 2)),
         "padding": lambda layer: layer["weight"].shape[-1] // 2,
@@ -16,9 +16,9 @@ def leaving(kind, **changes):
     """The repaired port with one error left in one kind of layer."""
 
     def port(this, layer):
-        mends = {name: mend(layer) for name, mend in MENDS[this].items()}
+        fixes = {name: fix(layer) for name, fix in FIXES[this].items()}
         left = {name: change(layer) for name, change in changes.items() if this == kind}
-        return translate_with_bugs(this, layer) | mends | left
+        return translate_with_bugs(this, layer) | fixes | left
 
     return port
 
