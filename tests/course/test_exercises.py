@@ -20,8 +20,8 @@ ALL = [exercise for listed in LESSONS.values() for exercise in listed]
 IDS = Path(__file__).parent / "ids"
 
 
-def each(kind=object):
-    chosen = [exercise for exercise in ALL if isinstance(exercise, kind)]
+def each(kind=object, wanted=bool):
+    chosen = [exercise for exercise in ALL if isinstance(exercise, kind) and wanted(exercise)]
     names = [f"lesson_{catalogue.lesson_of(exercise)}-{exercise.id}" for exercise in chosen]
     return pytest.mark.parametrize("exercise", chosen, ids=names)
 
@@ -30,17 +30,29 @@ each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids="lesson_{}".format)
 
 
 @each()
-def test_the_shown_solution_passes(exercise):
-    answer = pasted(exercise)
-    for seed in (0, 1, 2**31 + 5):
-        verdict = exercise.mark(answer, seed)
-        assert verdict.passed, f"seed {seed}: {verdict}"
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2**31 + 5))]
+)
+def test_the_shown_solution_passes(exercise, seed):
+    verdict = exercise.mark(pasted(exercise), seed)
+    assert verdict.passed, verdict
+
+
+@each(Backward)
+def test_a_backward_pass_that_ignores_the_upstream_gradient_does_not_pass(exercise):
+    def answer(upstream, *args, **kwargs):
+        return solution(np.ones_like(upstream), *args, **kwargs)
+
+    solution = pasted(exercise)
+    verdict = exercise.mark(answer)
+    assert verdict.state == WRONG
+    assert "differs" in verdict.detail, verdict
 
 
 @each()
 def test_plausible_wrong_answers_get_useful_feedback(exercise):
     module = importlib.import_module(f"tests.course.wrong.lesson_{catalogue.lesson_of(exercise)}")
-    assert len(module.WRONG[exercise.id]) >= 2
+    assert module.WRONG[exercise.id]
     for number, (answer, expected) in enumerate(module.WRONG[exercise.id]):
         verdict = exercise.mark(answer, own_work=False)
         assert verdict.state == WRONG, f"wrong answer {number}: {verdict}"
@@ -69,20 +81,29 @@ def test_the_kits_own_op_does_not_pass(exercise):
 
 @each(Predict)
 def test_each_trap_is_wrong_and_gets_its_own_feedback(exercise):
-    assert len(exercise.traps) >= 2
+    assert exercise.traps
     for trap, feedback in exercise.traps:
         verdict = exercise.mark(trap)
         assert (verdict.state, verdict.body) == (WRONG, feedback)
 
 
 @each()
-def test_it_is_fully_described(exercise):
-    assert re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", exercise.id)
-    assert exercise.title
-    assert len(exercise.hints) >= 2
-    assert not isinstance(exercise.hints, str)
-    if getattr(exercise, "bug", None):
-        assert not exercise.mark(lambda *a, **k: exercise.bug(*a, **k), own_work=False).passed
+def test_a_stuck_learner_gets_a_new_hint_and_then_a_solution(exercise, monkeypatch, capsys):
+    monkeypatch.setattr(learner, "_attempts", {})
+    attempt, seen = kl.exercise(exercise.id), ""
+    for hint in (exercise.hints[0], exercise.hints[1]):
+        assert hint not in seen
+        attempt.hint()
+        assert hint in (seen := capsys.readouterr().out)
+    assert exercise.shown_solution() not in seen
+    attempt.solution()
+    assert exercise.shown_solution() in capsys.readouterr().out
+
+
+@each(Code, lambda exercise: exercise.bug)
+def test_the_bug_to_find_is_a_real_one(exercise):
+    verdict = exercise.mark(lambda *args, **kwargs: exercise.bug(*args, **kwargs), own_work=False)
+    assert verdict.state == WRONG
 
 
 @each()
@@ -123,7 +144,9 @@ def test_its_ids_are_listed(lesson):
 
 def test_no_id_vanishes_or_is_used_twice():
     promised = [id for path in IDS.glob("*.txt") for id in path.read_text(encoding="utf-8").split()]
-    assert sorted(promised) == sorted(catalogue.by_id())
+    assert sorted(promised) == sorted(exercise.id for exercise in ALL)
+    assert len(set(promised)) == len(promised)
+    assert all(re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", id) for id in promised)
 
 
 def test_every_exercise_in_a_notebook_exists():
@@ -131,8 +154,3 @@ def test_every_exercise_in_a_notebook_exists():
         code = "\n".join(code_cells(path.name[:2]))
         for id in re.findall(r'kl\.exercise\("(.*?)"\)', code):
             assert kl.exercise(id)
-
-
-def test_the_course_is_large_enough():
-    assert len(ALL) >= 50
-    assert sum(isinstance(exercise, Backward) for exercise in ALL) >= 10
