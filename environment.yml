@@ -7,9 +7,12 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9
+  - beautifulsoup4>=4.12
   - filelock>=3.16
   - huggingface_hub>=0.26
+  - ipython>=8.20
   - ipywidgets>=8.1
+  - jupyter_client>=8.6
   - jupyterlab>=4.2
   - latex2mathml>=3.77
   - matplotlib-base>=3.9
@@ -21,10 +24,13 @@ dependencies:
   - numpy>=2.1
   - pillow>=11
   - psutil>=5.9
+  - pygments>=2.17
   - pytest>=8.2
+  - pytest-xdist>=3.6
   - safetensors>=0.4
   - threadpoolctl>=3.5
   - tqdm>=4.66
+  - traitlets>=5.14
   - pip
   - pip:
       - --editable .
