@@ -1,9 +1,15 @@
 """Make plain `pytest --nbval` validate the notebooks as docs/notebooks.md describes."""
 
+import os
+
 import pytest
 
 NBVAL_DEFAULT_TIMEOUT = 2000
 CELL_TIMEOUT = 120
+STAND_IN_SAMPLE = {"03-convolution", "16-on-the-gpu"}  # the other stand-in runs are exhaustive
+
+# Tests download nothing unless they are asked to. Kernels inherit this too.
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
 
 
 def pytest_configure(config):
@@ -24,4 +30,7 @@ def pytest_collect_file(file_path, parent):
     from tests.notebooks.runs import Run, StandInRun
 
     run = Run.from_parent(parent, path=file_path)
-    return [run, StandInRun.from_parent(parent, path=file_path, nodeid=f"{run.nodeid}::stand-in")]
+    stand_in = StandInRun.from_parent(parent, path=file_path, nodeid=f"{run.nodeid}::stand-in")
+    if file_path.stem not in STAND_IN_SAMPLE:
+        stand_in.add_marker("exhaustive")
+    return [run, stand_in]

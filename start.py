@@ -34,6 +34,9 @@ GPU_STAMP = VENV / "kitlib-gpu.txt"  # the CuPy extra that has been tried
 UNFINISHED = "unfinished"
 COMMANDS = ("check", "diagnose", "doctor", "export", "grade", "lab", "reset", "test", "wheels")
 CUPY = {"gpu": "cupy-cuda12x", "gpu13": "cupy-cuda13x"}
+PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]  # a kernel a notebook
+# With one of these, pytest needs the GPU or the terminal to itself, or has no xdist.
+ONE_PROCESS = {"--require-gpu", "-s", "--capture=no", "--trace", "no:xdist"}
 
 PYTHON_WORKS = "import sys; assert sys.version_info >= (3, 11) and sys.prefix != sys.base_prefix"
 KIT_WORKS = "import importlib.metadata as m, jupyterlab, nbval, numpy; m.version('kitlib')"
@@ -147,7 +150,10 @@ def main(arguments):  # type: (list[str]) -> int
     if arguments[:1] == ["test"]:
         say("Running the tests and the notebooks")
         os.chdir(ROOT)
-        return hand_over(["pytest", "--nbval"] + arguments[1:])
+        for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):  # one BLAS thread a process
+            os.environ.setdefault(name, "1")
+        parallel = [] if ONE_PROCESS.intersection(arguments) else PARALLEL
+        return hand_over(["pytest", "--nbval"] + parallel + arguments[1:])
     return hand_over(["kitlib"] + (arguments or ["lab"]))
 
 

@@ -123,8 +123,16 @@ def test_arguments(checkout, capsys):
     assert (checkout.start("tset"), checkout.status) == ([], 2)
     assert "python start.py test" in capsys.readouterr().out
     assert not checkout.venv.exists()
-    checkout.start("test", "-k", "a or b")
-    assert checkout.launched == ["pytest", "--nbval", "-k", "a or b"]
+
+
+def test_tests_share_the_cores_but_not_a_gpu(checkout):
+    with mock.patch.dict(os.environ, clear=True):
+        checkout.start("test", "-k", "a or b", "-n", "0")
+        assert os.environ["OMP_NUM_THREADS"] == "1"
+        assert {"--numprocesses=logical", "--dist=loadfile"} < set(checkout.launched)
+        assert checkout.launched[-4:] == ["-k", "a or b", "-n", "0"]  # last, so they win
+        checkout.start("test", "--require-gpu")
+        assert checkout.launched == ["pytest", "--nbval", "--require-gpu"]
 
 
 def test_on_windows_the_child_gets_ctrl_c_and_gives_the_status(checkout):

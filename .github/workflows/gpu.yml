@@ -17,6 +17,7 @@ jobs:
     timeout-minutes: 60
     env:
       GPU_EXTRA: ${{ vars.GPU_EXTRA }}
+      HF_HUB_OFFLINE: "0"  # fetch the last capstone's weights
     steps:
       - uses: actions/checkout@v5
         with:
@@ -29,4 +30,5 @@ jobs:
           python -m venv .venv
           .venv/bin/python -m pip install --editable ".[$GPU_EXTRA]"
       - run: .venv/bin/kitlib doctor
-      - run: .venv/bin/pytest --nbval --require-gpu
+      - name: Every test and notebook, with the exhaustive sweeps
+        run: .venv/bin/pytest --nbval --require-gpu -m "not frameworks and not browser and not install"

@@ -20,7 +20,7 @@ class NoWeights(RuntimeError):
 
 
 def _find(folder: str | os.PathLike[str] | None) -> Path:
-    mend = (
+    fix = (
         f"Download {FILE} from https://huggingface.co/{MODEL} on any machine, and name its folder "
         f"with load_weights(folder) or {VARIABLE}. No other lesson needs it."
     )
@@ -28,17 +28,18 @@ def _find(folder: str | os.PathLike[str] | None) -> Path:
         path = Path(folder).expanduser()
         path = path if path.is_file() else path / FILE
         if not path.is_file():
-            raise NoWeights(f"there is no {path}. {mend}")
+            raise NoWeights(f"there is no {path}. {fix}")
         return path
 
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     try:
         cached = try_to_load_from_cache(MODEL, FILE)
         return Path(cached if isinstance(cached, str) else hf_hub_download(MODEL, FILE))
     except Exception as error:  # its HTTP client has many kinds
-        reason = type(error).__name__
-        raise NoWeights(f"ResNet-18's weights could not be fetched ({reason}). {mend}") from None
+        offline = "downloads are off; HF_HUB_OFFLINE=0 turns them on"
+        reason = offline if constants.HF_HUB_OFFLINE else type(error).__name__
+        raise NoWeights(f"ResNet-18's weights could not be fetched ({reason}). {fix}") from None
 
 
 def load_weights(folder: str | os.PathLike[str] | None = None) -> dict[str, np.ndarray]:

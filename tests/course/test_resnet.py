@@ -1,5 +1,9 @@
 """The last capstone: its weights, its recording, and the port before and after repair."""
 
+import os
+import subprocess
+import sys
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -7,7 +11,7 @@ from safetensors.numpy import save_file
 
 from kitlib.course import resnet
 from kitlib.course.exercises.lesson_20 import translate, translate_with_bugs
-from tests.course.answers import code_cells
+from tests.course.answers import NOTEBOOKS, code_cells
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,16 @@ def test_with_no_weights_and_no_network_there_is_a_clear_reason(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     assert "could not be fetched" in resnet.why_skipped()
     assert resnet.VARIABLE in resnet.why_skipped()
+
+
+def test_a_test_run_downloads_nothing_and_says_how_to(tmp_path):
+    unset = (resnet.VARIABLE, "HF_", "HUGGINGFACE_", "PYTEST_")
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
+    variables |= {"HF_HOME": str(tmp_path), "HF_ENDPOINT": tmp_path.as_uri()}
+    lesson = NOTEBOOKS / "20-capstone-broken-port.ipynb"
+    command = [sys.executable, "-m", "pytest", "--nbval", "-rs", lesson]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+    assert "HF_HUB_OFFLINE=0 turns them on" in done.stdout
 
 
 def test_a_folder_is_used_or_refused_with_the_reason(tmp_path, monkeypatch):

@@ -45,7 +45,8 @@ class Copy:
 
     def nbval(self, *arguments, cwd=None):
         """pytest's report, and the failed tests as "notebook.ipynb::name"."""
-        done = self.python("-m", "pytest", "--nbval", "-rfE", "--color=no", *arguments, cwd=cwd)
+        options = ("--nbval", "-m", "", "-rfE", "--color=no")
+        done = self.python("-m", "pytest", *options, *arguments, cwd=cwd)
         assert done.returncode in (0, 1), done.stdout
         lines = [x for x in done.stdout.splitlines() if x.startswith(("FAILED ", "ERROR "))]
         return done.stdout, {line.split(" - ")[0].split("notebooks/")[1] for line in lines}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.notebooks.stored import faults
 
 STILL = """
@@ -14,6 +16,7 @@ Still()
 """
 
 
+@pytest.mark.exhaustive
 def test_recording_is_clean_repeatable_and_accepted_by_nbval(copy):
     path = copy.write(
         "a",

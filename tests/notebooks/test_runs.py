@@ -32,6 +32,7 @@ def test_a_wrong_padding_side_fails_the_padding_lesson(copy):
     assert "Cell outputs differ" in report or "AssertionError" in report
 
 
+@pytest.mark.exhaustive
 def test_the_stand_in_run_from_another_folder(copy, tmp_path):
     copy.write("good", ON_DEVICE + "print(kl.to_numpy(y))")
     copy.write("idle", ONES + "y = kl.conv2d(x, x)")
@@ -43,6 +44,7 @@ def test_the_stand_in_run_from_another_folder(copy, tmp_path):
     assert "2 failed, 7 passed" in report
 
 
+@pytest.mark.exhaustive
 def test_require_gpu_fails_an_op_lesson_that_stayed_on_the_cpu(copy):
     # With no GPU the real option ends the run at once, so a bare one takes its place.
     (copy.root / "pyproject.toml").write_text("[tool.pytest.ini_options]\n")
@@ -86,6 +88,7 @@ def test_callback_errors_fail_even_when_ipywidgets_swallows_them(copy):
     assert "'sound'" not in report
 
 
+@pytest.mark.exhaustive
 def test_a_notebook_that_lacks_something_is_skipped_with_the_reason(copy):
     (copy.root / "kitlib/needs.py").write_text("no = lambda: 'no weights'\nyes = lambda: None\n")
     lacking = copy.write("lacking", "1 / 0", kitlib={"skip_if": "kitlib.needs:no"})
@@ -139,6 +142,7 @@ def test_a_long_range_is_sampled_from_end_to_end():
     assert (len(values), values[0], values[-1]) == (MAX_SETTINGS, -5, 10**9)
 
 
+@pytest.mark.exhaustive
 def test_the_suite_starts_without_nbval(copy):
     done = copy.python("-m", "pytest", "-p", "no:nbval", "--co", "tests/notebooks/test_stored.py")
     assert done.returncode == 0, done.stdout
