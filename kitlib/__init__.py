@@ -4,6 +4,7 @@ Only the names in `__all__` are public.
 """
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from kitlib import layers, shapes
@@ -21,6 +22,7 @@ from kitlib.graph.callbacks import py_func
 from kitlib.graph.evaluation import evaluate
 from kitlib.graph.gradients import gradients
 from kitlib.graph.jacobians import compute_gradient
+from kitlib.graph.op import OPS as _OPS
 from kitlib.graph.sources import Variable, constant, placeholder
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.graph.tensor import Tensor, graph_mode
@@ -64,7 +66,7 @@ from kitlib.ops.logic import (
 )
 from kitlib.ops.losses import softmax, sparse_softmax_cross_entropy
 from kitlib.ops.norm import batch_norm, gdn
-from kitlib.ops.pool import avg_pool2d, max_pool2d, max_pool_with_argmax
+from kitlib.ops.pool import avg_pool2d, max_pool2d, max_pool_with_argmax, max_unpool2d
 from kitlib.ops.rearrange import depth_to_space, space_to_depth
 from kitlib.ops.reductions import matmul, reduce_mean, reduce_sum
 from kitlib.ops.resize import resize
@@ -97,7 +99,6 @@ from kitlib.ops.unary import (
     square,
     tanh,
 )
-from kitlib.ops.unpool import max_unpool2d
 
 if TYPE_CHECKING:
     from kitlib.course import exercise, progress
@@ -112,6 +113,9 @@ if TYPE_CHECKING:
     from kitlib.widgets import explore, views
 
 __version__ = "0.1.0"
+
+if importlib.util.find_spec("kitlib.fast"):  # without that folder, the kit is only slower
+    importlib.import_module("kitlib.fast")
 
 # These bring heavier libraries with them, so each is imported on first use.
 _LAZY = {
@@ -246,10 +250,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return getattr(importlib.import_module(_LAZY[name]), name)
+        if name in _OPS:  # a new op can be tried before it is made public
+            return _OPS[name].function
         raise AttributeError(f"module 'kitlib' has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -5,6 +5,7 @@ import numpy as np
 
 import kitlib as kl
 from kitlib.devices.arrays import device_of
+from kitlib.graph.arguments import bind
 from kitlib.graph.op import each, find_op, like
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -15,7 +16,7 @@ ROUNDOFF = {"float16": 2**-11, "bfloat16": 2**-8, "float32": 2**-24, "float64": 
 def run_on(device, op, /, *args, **kwargs):
     """Call an op with its inputs on a device, check that the result is there, and fetch it."""
     record = find_op(op)
-    arguments = record.bind(*args, **kwargs)
+    arguments = bind(record, *args, **kwargs)
     result = record.function(**record.inputs.map(lambda _, x: kl.to_device(x, device), arguments))
     assert all(device_of(y) == device for y in each(result))
     return like(result, map(kl.to_numpy, each(result)))
@@ -75,7 +76,7 @@ def gradients_on(device, op, upstream, /, *args, **kwargs):
     """The gradient of each float input of an op, given that of its first outputs."""
     record = find_op(op)
     tensors = record.inputs.map(
-        lambda _, x: kl.constant(kl.to_device(x, device)), record.bind(*args, **kwargs)
+        lambda _, x: kl.constant(kl.to_device(x, device)), bind(record, *args, **kwargs)
     )
     xs = [x for _, x in record.inputs.named(tensors) if roundoff(x.dtype)]
     ys = each(record.function(**tensors))[: len(each(upstream))]

@@ -16,7 +16,7 @@ import kitlib as kl
 from benchmarks.speed.on_kitlib import Kitlib
 from kitlib.devices.arrays import array_module
 from kitlib.devices.detection import detect
-from kitlib.devices.threads import thread_count
+from kitlib.fast.threads import thread_count
 from kitlib.graph.op import find_op
 
 ROUNDS = 3

@@ -11,7 +11,8 @@ from kitlib.devices.contexts import settings
 from kitlib.devices.detection import load_cupy
 from kitlib.devices.names import default_device, resolve
 
-Array: TypeAlias = Any  # a NumPy or a CuPy array; CuPy may not be there to name its type
+# A NumPy or a CuPy array. CuPy copies NumPy's methods, and may not be there to name its own type.
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 _NOTHING = nullcontext()
 
@@ -23,12 +24,12 @@ def on_gpu(x: object) -> bool:
     )
 
 
-def array_module(x: Array) -> Any:
+def array_module(x: object) -> Any:
     """`numpy` or `cupy`, whichever x belongs to. Code written against it runs on both."""
     return np if type(x) is np.ndarray or not on_gpu(x) else sys.modules["cupy"]
 
 
-def device_of(x: Array) -> str:
+def device_of(x: Any) -> str:
     """Where an array or a Tensor lives."""
     return f"gpu:{x.device.id}" if on_gpu(x) else getattr(x, "device", "cpu")
 
@@ -52,7 +53,7 @@ def common_device(devices: Iterable[tuple[str, str]]) -> str:
     return next(iter(first_on), "cpu")
 
 
-def move(x: Array, device: str) -> Array:
+def move(x: Any, device: str) -> Array:
     """x on a device with a resolved name. An array that is already there is not copied."""
     if device_of(x) == device:
         return x

@@ -10,6 +10,7 @@ from kitlib.devices.names import resolve
 class _Settings(threading.local):
     device: str | None = None
     deterministic: bool = False
+    definitions_only: bool = False
 
 
 settings = _Settings()
@@ -47,3 +48,8 @@ def force_cpu() -> AbstractContextManager[None]:
 def deterministic() -> AbstractContextManager[None]:
     """Refuse, with NotImplementedError, any algorithm whose result can vary from run to run."""
     return setting(settings, "deterministic", True)
+
+
+def definitions_only() -> AbstractContextManager[None]:
+    """Run the block's ops by their definitions, with none of the speed-ups in `fast/`."""
+    return setting(settings, "definitions_only", True)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, device_of, move, to_numpy
-from kitlib.graph.arguments import Inputs, as_array
+from kitlib.graph.arguments import as_array
+from kitlib.graph.calling import call
 from kitlib.graph.dtypes import as_dtype, is_inexact
 from kitlib.graph.op import Op, each, like
+from kitlib.graph.parameters import MANY, Inputs
 from kitlib.graph.rules import Spec, check_shape, same_dtype
 from kitlib.shapes import attributes
 
@@ -50,10 +52,10 @@ def py_func(
         found = _checked("gradient", each(results), [x for x in inputs if is_inexact(x)])
         return [move(y, device_of(inputs[0])) for y in found]
 
-    op = Op("py_func", Inputs(("*inputs",)), lambda inputs: like(dtype, specs), forward)
+    op = Op("py_func", Inputs(inputs=MANY), lambda inputs: like(dtype, specs), forward)
     op.backward = gradient and backward
     device = next((device_of(x) for x in inputs if hasattr(x, "dtype")), "cpu")
-    return op([as_array("py_func: each input", x, device=device) for x in inputs])
+    return call(op, [[as_array("py_func: each input", x, device=device) for x in inputs]], {})
 
 
 def _on_host(arrays: list[Array]) -> list[np.ndarray]:

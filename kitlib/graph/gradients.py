@@ -7,12 +7,12 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, current
 from kitlib.devices.detection import load_cupy
-from kitlib.graph.arguments import Arguments, Inputs, as_array, is_literal
+from kitlib.graph.arguments import as_array, is_literal
 from kitlib.graph.dtypes import ANY, is_inexact
-from kitlib.graph.op import Op, each, like, no_gradient
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS, Op, each, no_gradient
+from kitlib.graph.parameters import MANY, ONE, Inputs, Role
 from kitlib.graph.rules import Spec, check_shape, same_dtype
-from kitlib.graph.tensor import Call, Tensor, calls_behind
+from kitlib.graph.tensor import Call, Tensor, calls_behind, record
 
 
 def gradients(ys: Any, xs: Any, grad_ys: Any = None) -> list[Tensor | None]:
@@ -51,12 +51,12 @@ def gradients(ys: Any, xs: Any, grad_ys: Any = None) -> list[Tensor | None]:
         if x is None or x not in parts:
             return None
         if len(parts[x]) > 1:
-            parts[x] = [OPS["accumulate_n"].record({"values": parts[x]}, x.device)]
+            parts[x] = [record(OPS["accumulate_n"], {"values": parts[x]}, x.device)]
         return parts[x][0]
 
     for y, weight in zip(ys, weights, strict=True):
         weight = None if weight is None else as_array("gradients: grad_ys", weight, y.dtype)
-        send(y, _SEED.record({"y": y, "grad_ys": weight}, y.device))
+        send(y, record(_SEED, {"y": y, "grad_ys": weight}, y.device))
     for call in reversed(between):
         if call in outputs:
             upstream = [total(outputs[call].get(i)) for i in range(len(call.outputs))]
@@ -97,23 +97,11 @@ def _seed_shape(y: Spec, grad_ys: Spec | None) -> Spec:
 
 _SEED = Op(
     "grad_ys",
-    Inputs(("y", "grad_ys?")),
+    Inputs(y=ONE, grad_ys=Role(optional=True)),
     _seed_shape,
     lambda y, grad_ys: array_module(y).ones_like(y) if grad_ys is None else grad_ys,
     listed=False,
 )
-
-
-def run_backward(op: Op, upstream: list[Array | None], arguments: Arguments) -> list[Array]:
-    """An op's backward rule on arrays. An output with no upstream gradient gets zeros."""
-    assert op.backward is not None
-    xp = array_module(op.inputs.named(arguments)[0][1])
-    specs = op.shape(**arguments)
-    filled = [
-        xp.zeros(spec.shape, spec.dtype) if given is None else given
-        for given, spec in zip(upstream, each(specs), strict=True)
-    ]
-    return each(op.backward(like(specs, filled), **arguments))
 
 
 def _backward(call: Call, upstream: list[Tensor | None]) -> list[Tensor]:
@@ -128,27 +116,27 @@ def _backward(call: Call, upstream: list[Tensor | None]) -> list[Tensor]:
         return [Spec(x.shape, x.dtype) for x in inputs if is_inexact(x)]
 
     def forward(given: list[Array], inputs: list[Array]) -> list[Array]:
-        return run_backward(call.op, given, call.op.inputs.replace(call.arguments, inputs))
+        return call.op.run_backward(given, call.op.inputs.replace(call.arguments, inputs))
 
     op = Op(f"gradients/{call.name}", _LISTS, shape, forward, listed=call.op.listed)
     given = [_zeros(call, i) if tensor is None else tensor for i, tensor in enumerate(upstream)]
-    return op.record({"given": given, "inputs": call.inputs}, call.device)
+    return record(op, {"given": given, "inputs": call.inputs}, call.device)
 
 
 def _zeros(call: Call, index: int) -> Tensor:
     """The gradient of an output that nothing uses. Its shape may be known only once it has run."""
     spec = call.outputs[index]
     if spec.shape is None or None in spec.shape:
-        return _ZEROS.record({"y": Tensor(spec, call.device, None, call, index)}, call.device)
+        return record(_ZEROS, {"y": Tensor(spec, call.device, None, call, index)}, call.device)
     xp = np if call.device == "cpu" else load_cupy()
     with current(call.device):
         return Tensor(spec, call.device, xp.zeros(spec.shape, spec.dtype))
 
 
-_LISTS = Inputs(("*given", "*inputs"))
+_LISTS = Inputs(given=MANY, inputs=MANY)
 _ZEROS = Op(
     "zeros",
-    Inputs(("y",)),
+    Inputs(y=ONE),
     lambda y: Spec(y.shape, y.dtype),
     lambda y: array_module(y).zeros_like(y),
     listed=False,

@@ -11,7 +11,7 @@ import numpy as np
 
 from kitlib.devices.arrays import on_gpu
 from kitlib.devices.contexts import settings
-from kitlib.graph.arguments import Arguments, Inputs
+from kitlib.graph.parameters import Arguments, Inputs
 
 MOST_PLANS = 256  # for each op
 _PLAIN = frozenset((int, bool, float, str, type(None)))

@@ -1,10 +1,11 @@
 """What shape rules are made of. A rule sees only `.shape` and `.dtype`, never values."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import name_of
 from kitlib.shapes.attributes import Shape, Size
 from kitlib.shapes.broadcasting import agree, compatible
@@ -17,8 +18,13 @@ class Spec(NamedTuple):
     shape: Shape
     dtype: np.dtype
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, where every size is known: it is whenever the inputs are arrays."""
+        return cast(tuple[int, ...], self.shape)
 
-def same_dtype(allowed: Sequence[str], **inputs: Spec) -> np.dtype:
+
+def same_dtype(allowed: Sequence[str], **inputs: Spec | Array) -> np.dtype:
     """The one dtype that these inputs share."""
     (first, x), *others = inputs.items()
     for name, other in others:
@@ -53,18 +59,18 @@ def image_shape(name: str, shape: Shape, data_format: str) -> Shape:
     """(batch, rows, columns, channels) of a batch of images."""
     if len(shape) != 4:
         channel = "None, None" if data_format == "NCHW" else "None, :, :, None"
-        mend = {
+        fix = {
             2: f" For one grey image, add batch and channel axes: {name}[{channel}].",
             3: f" For one image, add a batch axis: {name}[None].",
         }.get(len(shape), "")
         raise ValueError(
-            f"{name} must have rank 4, [{', '.join(data_format)}]; got shape {shape}.{mend}"
+            f"{name} must have rank 4, [{', '.join(data_format)}]; got shape {shape}.{fix}"
         )
     return as_nhwc(shape, data_format)
 
 
 def check_channels(
-    name: str, shape: Shape, data_format: str, wanted: Size, who: str, mend: str = ""
+    name: str, shape: Shape, data_format: str, wanted: Size, who: str, fix: str = ""
 ) -> None:
     """Check that an array has the channels that `who` expects."""
     channels = shape[channel_axis(len(shape), data_format)]
@@ -72,10 +78,10 @@ def check_channels(
         return
     other = "NCHW" if data_format == "NHWC" else "NHWC"
     if shape[axis := channel_axis(len(shape), other)] == wanted:
-        mend = f"It has {wanted} on axis {axis}: did you mean data_format='{other}'? {mend}"
+        fix = f"It has {wanted} on axis {axis}: did you mean data_format='{other}'? {fix}"
     raise ValueError(
         f"{name} has {channels} channels (shape {shape}, read as {data_format}), "
-        f"but {who} expects {wanted}. {mend}".strip()
+        f"but {who} expects {wanted}. {fix}".strip()
     )
 
 
@@ -85,3 +91,14 @@ def check_axis(axis: int, rank: int, name: str = "axis") -> int:
         allowed = f"use {-rank} to {rank - 1}" if rank else "a scalar has no axes"
         raise ValueError(f"{name} {axis} is out of range for rank {rank}: {allowed}")
     return axis % rank
+
+
+def bad_index(message: str) -> ValueError:
+    """The error for an index that names no row, class or cell. `is_bad_index` tells it apart."""
+    error = ValueError(message)
+    vars(error)["bad_index"] = True
+    return error
+
+
+def is_bad_index(error: BaseException) -> bool:
+    return "bad_index" in vars(error)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from kitlib.devices.arrays import Array, common_device, current, device_of, move
-from kitlib.graph.arguments import Inputs, as_array
+from kitlib.graph.arguments import as_array, bind
 from kitlib.graph.dtypes import ANY, NUMBER, as_dtype, widen
-from kitlib.graph.op import Op, name_the_op
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS, Op, name_the_op
+from kitlib.graph.parameters import ONE, Inputs
 from kitlib.graph.rules import Spec, check_shape, same_dtype
-from kitlib.graph.tensor import Tensor
+from kitlib.graph.tensor import Tensor, record
 from kitlib.shapes import attributes
 
 
@@ -48,7 +48,7 @@ def _assignment(name: str, dtypes: Sequence[str], combine: Callable[[Array, Arra
         check_shape("value", value.shape, variable.shape, "that of the variable")
         return Spec(variable.shape, same_dtype(dtypes, variable=variable, value=value))
 
-    return Op(name, Inputs(("variable", "value")), shape, combine)
+    return Op(name, Inputs(variable=ONE, value=ONE), shape, combine)
 
 
 _ASSIGN = _assignment("assign", ANY, lambda variable, value: value.copy())
@@ -124,8 +124,8 @@ class Variable(Tensor):
             return self._value
 
         try:
-            change = Op(op.name, op.inputs, op.shape, store).record(
-                op.bind(self, *args), self.device
+            change = record(
+                Op(op.name, op.inputs, op.shape, store), bind(op, self, *args), self.device
             )
         except Exception as error:
             name_the_op(error, op.name)

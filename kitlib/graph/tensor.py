@@ -3,19 +3,17 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, current, to_numpy
-from kitlib.devices.contexts import setting
-from kitlib.graph.registry import OPS
+from kitlib.devices.arrays import Array, current, move, to_numpy
+from kitlib.devices.contexts import setting, settings
+from kitlib.graph.op import OPS, Op, each, like
+from kitlib.graph.parameters import ONE, Arguments, Inputs
 from kitlib.graph.rules import Spec
-
-if TYPE_CHECKING:
-    from kitlib.graph.op import Op
 
 
 class _Mode(threading.local):
@@ -34,8 +32,8 @@ def graph_mode() -> AbstractContextManager[None]:
 class Call:
     """One use of an op. The tensors that it returns share this record."""
 
-    op: "Op"
-    arguments: dict[str, Any]
+    op: Op
+    arguments: Arguments
     inputs: list["Tensor"]  # the tensors among the arguments, in order
     outputs: list[Spec]
     device: str
@@ -62,7 +60,7 @@ class Tensor:
     __array_ufunc__ = None  # makes `array + tensor` call `tensor.__radd__`
 
     def __init__(
-        self, spec: Spec, device: str, value: Array = None, call: Call | None = None, index: int = 0
+        self, spec: Spec, device: str, value: Any = None, call: Call | None = None, index: int = 0
     ) -> None:
         self.shape, self.dtype, self.device = spec.shape, spec.dtype, device
         self._value, self._call, self._index = value, call, index
@@ -91,9 +89,7 @@ class Tensor:
         return listing
 
     def _to_device(self, device: str) -> "Tensor":
-        from kitlib.graph.op import copy_to
-
-        return self if device == self.device else copy_to(self, device)
+        return self if device == self.device else _copy_to(self, device)
 
     def _copy_of_value(self) -> Array:
         if self._value is None:
@@ -151,3 +147,64 @@ def calls_behind(
             found.add(tensor._call)
             waiting.extend(tensor._call.inputs)
     return sorted(found, key=lambda call: call.serial)
+
+
+def record(op: Op, arguments: Arguments, device: str) -> Any:
+    """Add a call to the graph, and give its tensors. It runs now, or waits for `evaluate`."""
+    waits = mode.graph or any(
+        isinstance(x, Tensor) and x._value is None for _, x in op.inputs.named(arguments)
+    )
+    if op is not _COPY:
+        arguments = op.inputs.map(lambda _, x: _as_input(x, device, waits), arguments)
+    if waits:
+        result = _static_shape(op, arguments)
+        specs, values = each(result), [None] * len(each(result))
+    else:
+        with setting(settings, "device", None):  # the ops that this op calls stay with it
+            result = op.run(op.inputs.map(lambda _, x: x._value, arguments), device)
+        specs, values = [Spec(x.shape, x.dtype) for x in each(result)], each(result)
+    inputs = [x for _, x in op.inputs.named(arguments)]
+    call = Call(op, arguments, inputs, specs, device, op.name)
+    return like(result, [Tensor(s, device, values[i], call, i) for i, s in enumerate(specs)])
+
+
+def _static_shape(op: Op, arguments: Arguments) -> Any:
+    """The shape rule's answer. If an input's rank is unknown, so are the outputs' ranks."""
+    inputs = [x for _, x in op.inputs.named(arguments)]
+    unknown = sum(x.shape is None for x in inputs)
+    if not unknown:
+        return op.shape(**arguments)
+    for ranks in itertools.product(range(6), repeat=min(unknown, 2)):  # any that gives a dtype
+        guesses = itertools.chain(ranks, itertools.repeat(ranks[-1]))
+        specs = [Spec((None,) * next(guesses), x.dtype) if x.shape is None else x for x in inputs]
+        with suppress(ValueError):
+            result = op.shape(**op.inputs.replace(arguments, specs))
+            return like(result, [spec._replace(shape=None) for spec in each(result)])
+    raise ValueError("no rank fits an input whose shape is unknown: give it a shape")
+
+
+def _as_input(x: Any, device: str, waits: bool) -> Tensor:
+    """x as a tensor on the device, with a value that cannot change before a gradient needs it."""
+    if not isinstance(x, Tensor):
+        with current(device):
+            return Tensor(Spec(x.shape, x.dtype), device, move(x, device).copy())
+    is_variable = type(x) is not Tensor
+    if x.device == device and (waits or not is_variable):
+        return x
+    with setting(mode, "graph", waits):  # a graph copies a variable afresh on each run
+        return _copy_to(x, device)
+
+
+def _copy_to(x: Tensor, device: str) -> Tensor:
+    """A tensor with x's present value, on a device. Gradients flow back through it."""
+    return record(_COPY, {"x": x, "device": device}, device)
+
+
+_COPY = Op(
+    "copy",
+    Inputs(x=ONE),
+    lambda x, device: Spec(x.shape, x.dtype),
+    lambda x, device: move(x, device),
+    lambda upstream, x, device: upstream,
+    listed=False,
+)

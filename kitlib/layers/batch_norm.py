@@ -6,19 +6,18 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, common_device, device_of
 from kitlib.devices.contexts import device
-from kitlib.graph.arguments import Inputs
 from kitlib.graph.dtypes import BOOL
-from kitlib.graph.gradients import run_backward
 from kitlib.graph.op import Op, find_op, no_gradient
+from kitlib.graph.parameters import MANY, ONE, Inputs
 from kitlib.graph.rules import Spec, check_shape, same_dtype
 from kitlib.graph.sources import Variable, constant
-from kitlib.graph.tensor import Tensor, mode
+from kitlib.graph.tensor import Tensor, mode, record
 from kitlib.layers.layer import Layer
 from kitlib.ops.norm import batch_norm, values_per_channel
 from kitlib.shapes import attributes
 
 _BATCH_NORM = find_op(batch_norm)
-_PASS_INPUTS = Inputs(("x", "scale", "offset", "mean", "variance", "condition"))
+_PASS_INPUTS = Inputs(x=ONE, scale=ONE, offset=ONE, mean=ONE, variance=ONE, condition=ONE)
 
 
 class BatchNorm(Layer):
@@ -94,7 +93,7 @@ class BatchNorm(Layer):
         statistics = self.moving_mean, self.moving_variance
         inputs = x, self._gamma, self._beta, *statistics, is_training
         where = common_device([("x", device_of(x)), ("the layer", self._device)])
-        y = op.record(dict(zip(_PASS_INPUTS.names, inputs, strict=True)), where)
+        y = record(op, dict(zip(_PASS_INPUTS.names, inputs, strict=True)), where)
         if self._delay and may_train and y._value is None:
             if self._passes_are_taken:
                 self._passes, self._passes_are_taken = [], False
@@ -113,11 +112,11 @@ class BatchNorm(Layer):
 
         def forward(passes: list[Array]) -> Array:
             self._apply()
-            return np.True_
+            return np.array(True)
 
         done = Spec((), np.dtype(bool))
-        op = Op("BatchNorm/Update", Inputs(("*passes",)), lambda passes: done, forward, no_gradient)
-        return op.record({"passes": list(self._passes)}, self._device)
+        op = Op("BatchNorm/Update", Inputs(passes=MANY), lambda passes: done, forward, no_gradient)
+        return record(op, {"passes": list(self._passes)}, self._device)
 
     def _arguments(self, condition: Any, **arrays: Any) -> dict[str, Any]:
         if condition:
@@ -132,7 +131,7 @@ class BatchNorm(Layer):
         return _BATCH_NORM.shape(**self._arguments(False, **specs))[0]
 
     def _backward(self, upstream: Array, **arrays: Array) -> list[Array]:
-        found = run_backward(_BATCH_NORM, [upstream, None, None], self._arguments(**arrays))
+        found = _BATCH_NORM.run_backward([upstream, None, None], self._arguments(**arrays))
         return found[:3] + [arrays["mean"] * 0] * 2  # the moving statistics are not trained
 
     def _note(self, this_pass: object, x: Array, mean: Array, variance: Array) -> None:

@@ -43,11 +43,11 @@ class Conv2D(Layer):
         super().__init__(data_format)
         layout = self._data_format
         self._filters = attributes.positive("filters", filters)
-        self._kernel_size = attributes.pair("kernel_size", kernel_size, layout)
+        self._kernel_size = attributes.steps("kernel_size", kernel_size, layout)
         self._geometry: dict[str, Any] = {
-            "strides": attributes.pair("strides", strides, layout),
-            "padding": attributes.padding(padding, layout),
-            "dilations": attributes.pair("dilations", dilations, layout),
+            "strides": attributes.steps("strides", strides, layout),
+            "padding": attributes.padding("padding", padding, layout),
+            "dilations": attributes.steps("dilations", dilations, layout),
             "data_format": layout,
         }
         if max(self._geometry["strides"]) > 1 and max(self._geometry["dilations"]) > 1:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.arguments import Inputs
+from kitlib.graph.calling import call
 from kitlib.graph.op import Op
+from kitlib.graph.parameters import ONE, Inputs
 from kitlib.graph.rules import Spec
 from kitlib.graph.tensor import Tensor, graph_mode
 from kitlib.layers.layer import Layer, named
@@ -27,7 +28,7 @@ def _lower_bound_backward(upstream: Array, x: Array, bound: float) -> Array:
 
 _LOWER_BOUND = Op(
     "GDN/LowerBound",
-    Inputs(("x",)),
+    Inputs(x=ONE),
     lambda x, bound: Spec(x.shape, x.dtype),
     lambda x, bound: array_module(x).maximum(x, bound),
     _lower_bound_backward,
@@ -59,6 +60,7 @@ class GDN(Layer):
         # If x waits for `evaluate`, so must β and γ, or they would keep today's values for good.
         with graph_mode() if isinstance(x, Tensor) and x._value is None else nullcontext():
             for stored, least in zip(self.variables, (_LEAST_BETA, 0), strict=True):
-                root = _LOWER_BOUND(stored, math.sqrt(least + _PEDESTAL))
+                root = call(_LOWER_BOUND, (stored, math.sqrt(least + _PEDESTAL)), {})
                 parameters.append(cast(root * root - _PEDESTAL, x.dtype))
-        return named("GDN/GDN", gdn(x, *parameters, self._inverse, self._data_format))
+        beta, gamma = parameters
+        return named("GDN/GDN", gdn(x, beta, gamma, self._inverse, self._data_format))

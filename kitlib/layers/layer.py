@@ -22,7 +22,7 @@ class Layer:
 
     def __init__(self, data_format: str) -> None:
         self.variables: list[Variable] = []
-        self._data_format = attributes.data_format(data_format)
+        self._data_format = attributes.layout("data_format", data_format)
         self._channels: int | None = None
 
     def _build(self, channels: int) -> None:

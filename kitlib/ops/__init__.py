@@ -1,1 +1,7 @@
-"""The ops, one family a file. An op's shape rule, forward rule and backward rule stand together."""
+"""The definitions of the ops. Every file in this folder is loaded, so a new one needs no list."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

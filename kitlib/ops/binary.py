@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, NUMBER, REAL, SIGNED, is_inexact, widen
-from kitlib.graph.op import gradient_of, no_gradient, op
-from kitlib.graph.rules import Spec, same_dtype
+from kitlib.graph.op import Rounding, no_gradient
+from kitlib.graph.parameters import (
+    Input,
+    InputList,
+)
+from kitlib.graph.rules import Spec
 from kitlib.ops.elementwise import elementwise
 from kitlib.ops.joining import common_spec
 from kitlib.ops.reductions import unbroadcast
@@ -17,7 +22,7 @@ from kitlib.shapes.broadcasting import broadcast
 
 
 @elementwise(NUMBER, lambda xp, x, y: (1, 1))
-def add(x: Array, y: Array) -> Array:
+def add(x: Input, y: Input) -> Array:
     """x + y. Integers wrap.
 
     >>> add([[10], [20]], [1, 2]).tolist()
@@ -27,7 +32,7 @@ def add(x: Array, y: Array) -> Array:
 
 
 @elementwise(NUMBER, lambda xp, x, y: (1, -1))
-def subtract(x: Array, y: Array) -> Array:
+def subtract(x: Input, y: Input) -> Array:
     """x − y.
 
     >>> subtract([5, 7], 2).tolist()
@@ -37,7 +42,7 @@ def subtract(x: Array, y: Array) -> Array:
 
 
 @elementwise(NUMBER, lambda xp, x, y: (y, x))
-def multiply(x: Array, y: Array) -> Array:
+def multiply(x: Input, y: Input) -> Array:
     """x · y.
 
     >>> multiply([5, 7], 2).tolist()
@@ -51,7 +56,7 @@ def _quotient_dtype(dtype: np.dtype) -> Any:
 
 
 @elementwise(NUMBER, lambda xp, x, y: (1 / y, -x / y / y), gives=_quotient_dtype)
-def truediv(x: Array, y: Array) -> Array:
+def truediv(x: Input, y: Input) -> Array:
     """x / y. Integers of 8 or 16 bits give float32, and wider ones float64.
 
     >>> truediv([1, 1], [2, 0]).tolist()
@@ -67,11 +72,11 @@ def _check_divisor(x: Array, y: Array) -> None:
 
 
 def _floordiv_shape(x: Spec, y: Spec) -> Spec:
-    return Spec(broadcast(x.shape, y.shape), same_dtype(REAL, x=x, y=y))
+    return Spec(broadcast(x.shape, y.shape), x.dtype)
 
 
-@op(_floordiv_shape, "x", "y")
-def floordiv(x: Array, y: Array) -> Array:
+@op(_floordiv_shape, REAL, Rounding.EXACT)  # not `elementwise`, which would widen a half quotient
+def floordiv(x: Input, y: Input) -> Array:
     """x / y, rounded down. Floats floor the rounded quotient: 1 // 0.1 is 10, where NumPy has 9.
 
     >>> floordiv([9, -9], 4).tolist()
@@ -87,7 +92,7 @@ gradient_of(floordiv)(no_gradient)
 
 
 @elementwise(REAL, lambda xp, x, y: (1, -xp.floor(x / y)))
-def mod(x: Array, y: Array) -> Array:
+def mod(x: Input, y: Input) -> Array:
     """What is left of x after taking out y a whole number of times. It has y's sign.
 
     >>> mod([9, -9], 4).tolist()
@@ -107,7 +112,7 @@ def _pow_slopes(xp: Any, x: Array, y: Array) -> Any:
 
 
 @elementwise(INEXACT + SIGNED, _pow_slopes)
-def pow(x: Array, y: Array) -> Array:
+def pow(x: Input, y: Input) -> Array:
     """xʸ, with 0⁰ = 1. An integer cannot be raised to a negative power.
 
     >>> pow([2, 0], [10, 0]).tolist()
@@ -120,8 +125,8 @@ def pow(x: Array, y: Array) -> Array:
     return array_module(x).power(x, y)
 
 
-@elementwise(REAL)
-def maximum(x: Array, y: Array) -> Array:
+@elementwise(REAL, rounding=Rounding.EXACT)
+def maximum(x: Input, y: Input) -> Array:
     """The larger of x and y. NaN propagates. In a tie the whole gradient goes to x.
 
     >>> maximum([1, 5], 3).tolist()
@@ -130,8 +135,8 @@ def maximum(x: Array, y: Array) -> Array:
     return array_module(x).maximum(x, y)
 
 
-@elementwise(REAL)
-def minimum(x: Array, y: Array) -> Array:
+@elementwise(REAL, rounding=Rounding.EXACT)
+def minimum(x: Input, y: Input) -> Array:
     """The smaller of x and y. NaN propagates. In a tie the whole gradient goes to x.
 
     >>> minimum([1, 5], 3).tolist()
@@ -156,12 +161,11 @@ def _accumulate_shape(values: Sequence[Spec]) -> Spec:
         raise ValueError(
             f"values must share one dtype; got {sorted(dtypes)}. Convert with kl.cast."
         )
-    spec = common_spec(values)
-    return Spec(spec.shape, same_dtype(NUMBER, values=spec))
+    return common_spec(values)
 
 
-@op(_accumulate_shape, "*values")
-def accumulate_n(values: Sequence[Array]) -> Array:
+@op(_accumulate_shape, NUMBER, Rounding.PRODUCTS)
+def accumulate_n(values: InputList) -> Array:
     """The sum of a list of arrays of one shape and dtype.
 
     >>> accumulate_n([[1, 2], [10, 20], [100, 200]]).tolist()

@@ -3,12 +3,15 @@
 from typing import Any
 
 from kitlib.devices.arrays import Array
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import NUMBER, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_channels, check_rank, same_dtype
-from kitlib.ops.fast import norm as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.reductions import total
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Input,
+    Layout,
+)
+from kitlib.graph.rules import Spec, check_channels, check_rank
+from kitlib.ops.reductions import reduce_sum
 from kitlib.shapes.layouts import channel_axis
 
 
@@ -18,11 +21,10 @@ def along_channels(vector: Array, x: Array, data_format: str) -> Array:
     return widen(vector).reshape(vector.shape + (1,) * trailing)
 
 
-@sped_up(fast.sums)
 def channel_sums(x: Array, data_format: str) -> Array:
     """The sum over every axis but the channels."""
     channels = channel_axis(x.ndim, data_format)
-    return total(x, tuple(axis for axis in range(x.ndim) if axis != channels))
+    return reduce_sum(widen(x), tuple(axis for axis in range(x.ndim) if axis != channels))
 
 
 def check_per_channel(x: Spec, data_format: str, **vectors: Spec) -> None:
@@ -35,11 +37,11 @@ def check_per_channel(x: Spec, data_format: str, **vectors: Spec) -> None:
 
 def _bias_add_shape(x: Spec, bias: Spec, data_format: str) -> Spec:
     check_per_channel(x, data_format, bias=bias)
-    return Spec(x.shape, same_dtype(NUMBER, x=x, bias=bias))
+    return Spec(x.shape, x.dtype)
 
 
-@op(_bias_add_shape, "x", "bias")
-def bias_add(x: Array, bias: Array, data_format: str = "NHWC") -> Array:
+@op(_bias_add_shape, NUMBER, Rounding.PRODUCTS)
+def bias_add(x: Input, bias: Input, data_format: Layout = "NHWC") -> Array:
     """Add one number to each channel: y[n, ..., k] = x[n, ..., k] + bias[k].
 
     >>> bias_add([[1, 2], [3, 4]], [10, 20]).tolist()

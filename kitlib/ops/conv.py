@@ -1,58 +1,75 @@
-"""Convolution, its two gradients and its transpose, each as matrix products.
+"""Convolution, its two gradients, and its transpose.
 
-Write every window of the input as one row of a matrix, `patches`, and every filter as one column
-of a matrix, `weights`. Then
-
-    conv2d                    y = patches @ weights
-    conv2d_backprop_filter   dw = patches.T @ dy
-    conv2d_backprop_input    dx = the rows of dy @ weights.T, added back where each window lay
-
-With groups, each matrix has a leading axis with one entry per group. The windows are made a block
-at a time, and the blocks are shared among threads. Faster ways for special cases live beside this
-file: `depthwise.py`, `conv_mirror.py`, `winograd.py` and `fast/conv.py`.
+Cut the input into windows, multiply each window by each filter, and add up. The three functions
+that do so come first. They take any number of spatial axes, with the channels last.
+Each op follows, between its shape rule and its backward rule.
 """
 
-import math
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.devices.threads import in_parallel, sum_in_parallel
-from kitlib.graph.op import gradient_of, op
-from kitlib.ops import conv_shapes, depthwise, winograd
-from kitlib.ops.conv_matrices import matrices, merged, patch_blocks, product, store_product
-from kitlib.ops.conv_mirror import mirror, mirror_pays
-from kitlib.ops.fast import conv as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.windows import Block, Windows, folds_in_planes, lengths, new_images, nhwc
-from kitlib.shapes.attributes import one_of, optional, positive, shape
-from kitlib.shapes.layouts import as_nhwc
+from kitlib.graph.defining import gradient_of, op
+from kitlib.graph.dtypes import FLOAT, widen
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import Count, Input, Layout, Padding, Sizes, Steps, one_of
+from kitlib.graph.rules import Spec, check_channels, check_rank, check_shape, image_shape
+from kitlib.ops.windows import add_back, channels_last, in_layout, windows
+from kitlib.ops.winograd import check_winograd, winograd
+from kitlib.shapes.attributes import Shape, per_axis
+from kitlib.shapes.broadcasting import agree, known, product
+from kitlib.shapes.layouts import as_nhwc, from_nhwc
+from kitlib.shapes.sizes import transposed_size
+from kitlib.shapes.windows import WindowAxis, window_axes, window_counts
+
+DTYPES = (*FLOAT, "int32")
 
 
-@sped_up(fast.convolve)
-def _convolve(x: Array, filters: Array, windows: Windows, groups: int, y: Array) -> None:
-    """Fill y with patches @ weights."""
-    if depthwise.applies(x, filters.shape, groups):
-        return depthwise.convolve(x, filters, windows, y)
-    weights = matrices(filters, groups)
-
-    def compute(block: Block) -> None:
-        patches = matrices(windows.gather(x, block), groups)
-        store_product(y[block], patches, weights)
-
-    in_parallel(compute, patch_blocks(y, filters.shape, windows, groups), x, uses_blas=True)
+def convolve(x: Array, filters: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
+    """y[n, r, c, o] = Σᵢⱼₖ patches[n, r, c, i, j, k] · filters[i, j, k, o]"""
+    xp, patches = array_module(x), windows(x, axes)
+    y = [xp.tensordot(p, f, axes=f.ndim - 1) for p, f in _in_groups(groups, patches, filters)]
+    return xp.concatenate(y, axis=-1)
 
 
-@op(conv_shapes.conv2d, "x", "filters", groups=positive, algorithm=one_of("gemm", "winograd"))
+def stamp(dy: Array, filters: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
+    """patches[n, r, c, i, j, k] = Σₒ dy[n, r, c, o] · filters[i, j, k, o], added back in place."""
+    xp = array_module(dy)
+    patches = [xp.tensordot(d, f, axes=(-1, -1)) for d, f in _in_groups(groups, dy, filters)]
+    return add_back(xp.concatenate(patches, axis=-1), axes)
+
+
+def correlate(x: Array, dy: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
+    """dw[i, j, k, o] = Σ patches[n, r, c, i, j, k] · dy[n, r, c, o], over n, r and c."""
+    xp, patches, pixels = array_module(x), windows(x, axes), tuple(range(dy.ndim - 1))
+    dw = [xp.tensordot(p, d, axes=(pixels, pixels)) for p, d in _in_groups(groups, patches, dy)]
+    return xp.concatenate(dw, axis=-1)
+
+
+def _in_groups(groups: int, a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
+    """Each group's block of a's channels, with its block of b's."""
+    xp = array_module(a)
+    return zip(xp.split(a, groups, axis=-1), xp.split(b, groups, axis=-1), strict=True)
+
+
+def _conv2d_shape(x: Spec, filters: Spec, algorithm: str, **geometry: Any) -> Spec:
+    shape = _convolved("x", x.shape, filters.shape, **geometry)
+    if algorithm == "winograd":
+        check_winograd(filters, geometry["strides"], geometry["dilations"], geometry["groups"])
+    return Spec(shape, x.dtype)
+
+
+@op(_conv2d_shape, DTYPES, Rounding.PRODUCTS)
 def conv2d(
-    x: Array,
-    filters: Array,
-    strides: Any = 1,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    x: Input,
+    filters: Input,
+    strides: Steps = 1,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
-    groups: int = 1,
-    algorithm: str = "gemm",
+    dilations: Steps = 1,
+    groups: Count = 1,
+    algorithm: Annotated[str, one_of("gemm", "winograd", changes_result=False)] = "gemm",
 ) -> Array:
     """Slide filters [rows, columns, in channels / groups, out channels] over a batch of images.
 
@@ -68,55 +85,39 @@ def conv2d(
     >>> conv2d(x, np.float32([1, 10, 100]).reshape(1, 3, 1, 1), padding="SAME").ravel()
     array([210., 321., 432.,  43.], dtype=float32)
     """
-    x = nhwc(x, data_format)
-    windows = Windows(x.shape[1:3], filters.shape[:2], strides, padding, dilations)
-    y = new_images(x, (len(x), *windows.outputs, filters.shape[3]), data_format)
-    if y.size == 0 or filters.size == 0:
-        return array_module(y).zeros_like(y)
-    if algorithm == "winograd":
-        winograd.convolve(x, filters, windows, nhwc(y, data_format))
-    else:
-        _convolve(x, filters, windows, groups, nhwc(y, data_format))
-    return y
+    x, filters = channels_last(widen(x), data_format), widen(filters)
+    axes = window_axes(x.shape[1:-1], filters.shape[:-2], strides, padding, dilations)
+    y = convolve(x, filters, axes, groups) if algorithm == "gemm" else winograd(x, filters, axes)
+    return in_layout(y, data_format)
 
 
 @gradient_of(conv2d)
 def _conv2d_backward(
-    upstream: Array, x: Array, filters: Array, algorithm: str = "gemm", **geometry: Any
-) -> Any:
+    upstream: Array, x: Array, filters: Array, algorithm: str, **geometry: Any
+) -> tuple[Array, Array]:
     return (
         conv2d_backprop_input(x.shape, filters, upstream, **geometry),
         conv2d_backprop_filter(x, filters.shape, upstream, **geometry),
     )
 
 
-@sped_up(fast.spread)
-def _spread(dy: Array, filters: Array, windows: Windows, groups: int, dx: Array) -> None:
-    """Fill dx with the rows of dy @ weights.T, added back where each window lay."""
-    if mirror_pays(filters, windows, groups):
-        return _convolve(dy, *mirror(filters, windows, groups), groups, dx)
-    if depthwise.applies(dy, filters.shape, groups):
-        return depthwise.backprop_input(dx, filters, windows, dy)
-    weights = matrices(filters, groups).swapaxes(1, 2)
-
-    def patches(block: Block) -> Array:
-        rows = product(matrices(dy[block], groups), weights, folds_in_planes(dx))
-        return merged(rows, lengths(block) + windows.kernel)
-
-    windows.fold(dx, dy, patches, uses_blas=True, copies=min(groups, 2))
+def _input_shape(input_sizes: Shape, filters: Spec, out_backprop: Spec, **geometry: Any) -> Spec:
+    names = "input_sizes", "out_backprop"
+    shape = _unconvolved(names, input_sizes, filters.shape, out_backprop.shape, **geometry)
+    return Spec(shape, filters.dtype)
 
 
-@op(conv_shapes.backprop_input, "filters", "out_backprop", input_sizes=shape, groups=positive)
+@op(_input_shape, DTYPES, Rounding.PRODUCTS)
 def conv2d_backprop_input(
-    input_sizes: Any,
-    filters: Array,
-    out_backprop: Array,
-    strides: Any = 1,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    input_sizes: Sizes,
+    filters: Input,
+    out_backprop: Input,
+    strides: Steps = 1,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
-    groups: int = 1,
+    dilations: Steps = 1,
+    groups: Count = 1,
 ) -> Array:
     """The gradient of conv2d's input, whose shape is `input_sizes`, from that of its output.
 
@@ -128,49 +129,37 @@ def conv2d_backprop_input(
     >>> conv2d_backprop_input((1, 1, 3, 1), filters, dy.reshape(1, 1, 2, 1)).ravel()
     array([ 1., 12., 20.], dtype=float32)
     """
-    xp, dy = array_module(filters), nhwc(out_backprop, data_format)
-    sizes: Any = as_nhwc(input_sizes, data_format)[1:3]
-    channels = filters.shape[2] * groups
-    dx = new_images(dy, (len(dy), *sizes, channels), data_format)
-    if dx.size == 0 or dy.size == 0:
-        return xp.zeros_like(dx)
-    windows = Windows(sizes, filters.shape[:2], strides, padding, dilations)
-    _spread(dy, filters, windows, groups, nhwc(dx, data_format))
-    return dx
+    dy, sizes = channels_last(widen(out_backprop), data_format), as_nhwc(input_sizes, data_format)
+    axes = window_axes(sizes[1:-1], filters.shape[:-2], strides, padding, dilations)
+    return in_layout(stamp(dy, widen(filters), axes, groups), data_format)
 
 
 @gradient_of(conv2d_backprop_input)
-def _backprop_input_backward(
-    upstream: Array, input_sizes: Any, filters: Array, out_backprop: Array, **geometry: Any
-) -> Any:
+def _input_backward(
+    upstream: Array, input_sizes: Shape, filters: Array, out_backprop: Array, **geometry: Any
+) -> tuple[Array, Array]:
     return _transpose_backward(upstream, out_backprop, filters, None, **geometry)[::-1]
 
 
-@sped_up(fast.correlate)
-def _correlate(x: Array, sizes: tuple[int, ...], windows: Windows, groups: int, dy: Array) -> Array:
-    """patches.T @ dy, as filters of some sizes."""
-    if depthwise.applies(x, sizes, groups):
-        return depthwise.backprop_filter(x, windows, dy)
-
-    def share(block: Block) -> Array:
-        patches = matrices(windows.gather(x, block), groups)
-        return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
-
-    parts, size = patch_blocks(dy, sizes, windows, groups), math.prod(sizes) * max(x.itemsize, 4)
-    return merged(sum_in_parallel(share, parts, x, size, uses_blas=True), sizes[:3])
+def _filter_shape(x: Spec, filter_sizes: Shape, out_backprop: Spec, **geometry: Any) -> Spec:
+    if None in filter_sizes:
+        raise ValueError(f"filter_sizes must all be known; got {filter_sizes}")
+    expected = _convolved("x", x.shape, filter_sizes, **geometry)
+    check_shape("out_backprop", out_backprop.shape, expected, "the shape of conv2d's output")
+    return Spec(filter_sizes, x.dtype)
 
 
-@op(conv_shapes.backprop_filter, "x", "out_backprop", filter_sizes=shape, groups=positive)
+@op(_filter_shape, FLOAT, Rounding.PRODUCTS)
 def conv2d_backprop_filter(
-    x: Array,
-    filter_sizes: Any,
-    out_backprop: Array,
-    strides: Any = 1,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    x: Input,
+    filter_sizes: Sizes,
+    out_backprop: Input,
+    strides: Steps = 1,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
-    groups: int = 1,
+    dilations: Steps = 1,
+    groups: Count = 1,
 ) -> Array:
     """The gradient of conv2d's filters, whose shape is `filter_sizes`, from that of its output.
 
@@ -182,34 +171,51 @@ def conv2d_backprop_filter(
     >>> conv2d_backprop_filter(x, (1, 2, 1, 1), dy.reshape(1, 1, 2, 1)).ravel()
     array([21., 32.], dtype=float32)
     """
-    x, dy = nhwc(x, data_format), nhwc(out_backprop, data_format)
-    windows = Windows(x.shape[1:3], filter_sizes[:2], strides, padding, dilations)
-    if dy.size == 0 or 0 in filter_sizes:
-        return array_module(x).zeros(filter_sizes, x.dtype)
-    return _correlate(x, filter_sizes, windows, groups, dy)
+    x, dy = channels_last(widen(x), data_format), channels_last(widen(out_backprop), data_format)
+    axes = window_axes(x.shape[1:-1], filter_sizes[:-2], strides, padding, dilations)
+    return correlate(x, dy, axes, groups)
 
 
 @gradient_of(conv2d_backprop_filter)
-def _backprop_filter_backward(
-    upstream: Array, x: Array, filter_sizes: Any, out_backprop: Array, **geometry: Any
-) -> Any:
+def _filter_backward(
+    upstream: Array, x: Array, filter_sizes: Shape, out_backprop: Array, **geometry: Any
+) -> tuple[Array, Array]:
     return (
         conv2d_backprop_input(x.shape, upstream, out_backprop, **geometry),
         conv2d(x, upstream, **geometry),
     )
 
 
-@op(conv_shapes.transpose, "x", "filters", groups=positive, output_shape=optional(shape))
+def _transpose_shape(
+    x: Spec | Array, filters: Spec | Array, output_shape: Shape | None, **geometry: Any
+) -> Spec:
+    data_format, groups = geometry["data_format"], geometry["groups"]
+    batch, *sizes, _ = image_shape("x", x.shape, data_format)
+    _check_filters(filters.shape, groups, ("out channels", "in channels"))
+    fix = "A transposed convolution's filters are [rows, columns, out channels, in channels]."
+    who = f"a filter of shape {filters.shape}"
+    check_channels("x", x.shape, data_format, filters.shape[-1], who, fix)
+    if output_shape is not None:
+        names = "output_shape", "x"
+        return Spec(_unconvolved(names, output_shape, filters.shape, x.shape, **geometry), x.dtype)
+    steps = geometry["strides"], per_axis(geometry["padding"], len(sizes)), geometry["dilations"]
+    axes = zip(sizes, filters.shape[:-2], *steps, strict=True)
+    sizes = [None if k is None else transposed_size(n, k, s, p, d) for n, k, s, p, d in axes]
+    channels = product(filters.shape[-2], groups)
+    return Spec(from_nhwc((batch, *sizes, channels), data_format), x.dtype)
+
+
+@op(_transpose_shape, DTYPES, Rounding.PRODUCTS)
 def conv2d_transpose(
-    x: Array,
-    filters: Array,
-    strides: Any = 1,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    x: Input,
+    filters: Input,
+    strides: Steps = 1,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
-    groups: int = 1,
-    output_shape: Any = None,
+    dilations: Steps = 1,
+    groups: Count = 1,
+    output_shape: Sizes | None = None,
 ) -> Array:
     """Stamp filters [rows, columns, out channels / groups, in channels] at each input pixel.
 
@@ -224,26 +230,68 @@ def conv2d_transpose(
     >>> conv2d_transpose(x.reshape(1, 1, 2, 1), filters, strides=(1, 2)).ravel()
     array([  1.,  10., 102.,  20., 200.], dtype=float32)
     """
-    geometry = {
-        "strides": strides,
-        "padding": padding,
-        "data_format": data_format,
-        "dilations": dilations,
-        "groups": groups,
-    }
-    sizes = conv_shapes.transpose(x, filters, output_shape, **geometry).shape
-    if x.size == 0:
+    geometry: dict[str, Any] = {"strides": strides, "padding": padding, "dilations": dilations}
+    geometry |= {"data_format": data_format, "groups": groups}
+    sizes = _transpose_shape(x, filters, output_shape, **geometry).shape
+    if x.size == 0:  # no convolution has an output of no rows, so this is nobody's gradient
         return array_module(x).zeros(sizes, x.dtype)
     return conv2d_backprop_input(sizes, filters, x, **geometry)
 
 
 @gradient_of(conv2d_transpose)
 def _transpose_backward(
-    upstream: Array, x: Array, filters: Array, output_shape: Any = None, **geometry: Any
-) -> Any:
+    upstream: Array, x: Array, filters: Array, output_shape: Shape | None, **geometry: Any
+) -> tuple[Array, Array]:
     if x.size == 0:
         return array_module(x).zeros_like(x), array_module(x).zeros_like(filters)
     return (
         conv2d(upstream, filters, **geometry),
         conv2d_backprop_filter(upstream, filters.shape, x, **geometry),
     )
+
+
+# What the shape rules share.
+
+
+def _check_filters(filters: Shape, groups: int, last_two: tuple[str, str]) -> None:
+    check_rank("filters", filters, "rows", "columns", *last_two)
+    if 0 in filters[:-2]:
+        raise ValueError(f"filters must have at least one row and column; got shape {filters}")
+    if (filters[-1] or 0) % groups:
+        raise ValueError(
+            f"groups={groups} must divide the {filters[-1]} {last_two[1]} of filters {filters}"
+        )
+
+
+def _convolved(
+    name: str, x: Shape, filters: Shape, data_format: str, groups: int, **sliding: Any
+) -> Shape:
+    """The shape of a convolution's output."""
+    batch, *sizes, channels = image_shape(name, x, data_format)
+    _check_filters(filters, groups, ("in channels", "out channels"))
+    *kernel, ins, outs = filters
+    if not agree(channels, product(ins, groups)):
+        fix = "Filters are [rows, columns, in channels / groups, out channels]."
+        if channels and ins and channels % ins == 0:
+            fix += f" For a grouped convolution, pass groups={channels // ins}."
+        elif product(filters[1], groups) == channels:
+            fix += " PyTorch's [out, in, rows, columns] needs .transpose(2, 3, 1, 0)."
+        who = f"a filter of shape {filters}" + (f" in {groups} groups" if groups > 1 else "")
+        check_channels(name, x, data_format, product(ins, groups), who, fix)
+    counts = window_counts(tuple(sizes), tuple(kernel), **sliding)
+    return from_nhwc((batch, *counts, outs), data_format)
+
+
+def _unconvolved(
+    names: tuple[str, str], x: Shape, filters: Shape, y: Shape, **geometry: Any
+) -> Shape:
+    """The shape x, once it is clear that convolving it gives the shape y."""
+    data_format = geometry["data_format"]
+    image_shape(names[1], y, data_format)
+    batch, *sizes, channels = image_shape(names[0], x, data_format)
+    if None in sizes:
+        raise ValueError(f"{names[0]} must give the rows and columns; got {x}")
+    expected = _convolved(names[0], x, filters, **geometry)
+    check_shape(names[1], y, expected, f"which is what conv2d makes of {names[0]}={x}")
+    channels = known(channels, product(filters[-2], geometry["groups"]))
+    return from_nhwc((known(batch, y[0]), *sizes, channels), data_format)

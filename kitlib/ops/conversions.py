@@ -1,20 +1,30 @@
 """Ops that change the dtype: casts, and the parts of complex numbers."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import NUMBER, as_dtype, widen
-from kitlib.graph.op import gradient_of, op
+from kitlib.graph.defining import gradient_of, op
+from kitlib.graph.dtypes import ANY, NUMBER, as_dtype, widen
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Attribute,
+    Input,
+)
 from kitlib.graph.rules import Spec
 from kitlib.ops.elementwise import elementwise, to_real
 from kitlib.ops.reductions import unbroadcast
 from kitlib.shapes.broadcasting import broadcast
 
+Dtype = Annotated[
+    np.dtype | Any,
+    Attribute(lambda name, value: as_dtype(value), ("float32", "float64", "float16", "int32")),
+]
 
-@op(lambda x, dtype: Spec(x.shape, dtype), "x", dtype=lambda name, value: as_dtype(value))
-def cast(x: Array, dtype: Any) -> Array:
+
+@op(lambda x, dtype: Spec(x.shape, dtype), ANY, Rounding.EXACT)
+def cast(x: Input, dtype: Dtype) -> Array:
     """x in another dtype. Floats are cut towards zero, and complex numbers lose `imag`.
 
     A float that the integer dtype cannot hold gives a value that depends on the device.
@@ -34,8 +44,8 @@ def _to_complex(dtype: np.dtype) -> np.dtype:
     return np.result_type(dtype, "complex64")
 
 
-@elementwise(("float32", "float64"), gives=_to_complex)
-def complex(real: Array, imag: Array) -> Array:
+@elementwise(("float32", "float64"), gives=_to_complex, rounding=Rounding.EXACT)
+def complex(real: Input, imag: Input) -> Array:
     """real + imag·i.
 
     >>> complex([1.0, 2.0], 3.0).tolist()
@@ -51,8 +61,8 @@ def _complex_backward(upstream: Array, real: Array, imag: Array) -> Any:
     return unbroadcast(upstream.real, real.shape), unbroadcast(upstream.imag, imag.shape)
 
 
-@elementwise(NUMBER, lambda xp, x: 1, gives=to_real)
-def real(x: Array) -> Array:
+@elementwise(NUMBER, lambda xp, x: 1, gives=to_real, rounding=Rounding.EXACT)
+def real(x: Input) -> Array:
     """The real part.
 
     >>> real([1 + 2j]).tolist()
@@ -61,8 +71,13 @@ def real(x: Array) -> Array:
     return x.real.copy()
 
 
-@elementwise(NUMBER, lambda xp, x: xp.full((), -1j, x.dtype) if x.dtype.kind == "c" else 0, to_real)
-def imag(x: Array) -> Array:
+@elementwise(
+    NUMBER,
+    lambda xp, x: xp.full((), -1j, x.dtype) if x.dtype.kind == "c" else 0,
+    to_real,
+    rounding=Rounding.EXACT,
+)
+def imag(x: Input) -> Array:
     """The imaginary part, which is 0 for a real x.
 
     >>> imag([1 + 2j]).tolist()
@@ -71,8 +86,8 @@ def imag(x: Array) -> Array:
     return x.imag.copy()
 
 
-@elementwise(NUMBER)
-def conj(x: Array) -> Array:
+@elementwise(NUMBER, rounding=Rounding.EXACT)
+def conj(x: Input) -> Array:
     """The complex conjugate: x with the sign of its imaginary part changed.
 
     >>> conj([1 + 2j]).tolist()

@@ -2,27 +2,33 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
-from kitlib.shapes.attributes import Shape, integer, is_sequence, optional, positive, size
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Attribute,
+    Axis,
+    Input,
+    InputList,
+)
+from kitlib.graph.rules import Spec, check_axis, check_shape
+from kitlib.shapes.attributes import Shape, integer, is_sequence, positive, size
 from kitlib.shapes.broadcasting import agree, known
 
 
 def common_spec(values: Sequence[Spec], free_axis: int | None = None) -> Spec:
-    """The shape and dtype that a list of arrays share, but for one axis if it is given."""
+    """The shape that a list of arrays share, but for one axis if it is given."""
     if not values:
         raise ValueError("values is empty: give at least one array")
-    dtype = same_dtype(ANY, **{f"values[{i}]": x for i, x in enumerate(values)})
     shape: Shape = values[0].shape
     for i, x in enumerate(values):
         shape = tuple(None if axis == free_axis else n for axis, n in enumerate(shape))
         check_shape(f"values[{i}]", x.shape, shape, "like those before it")
         shape = tuple(map(known, shape, x.shape))
-    return Spec(shape, dtype)
+    return Spec(shape, values[0].dtype)
 
 
 def _stack_shape(values: Sequence[Spec], axis: int) -> Spec:
@@ -31,8 +37,8 @@ def _stack_shape(values: Sequence[Spec], axis: int) -> Spec:
     return Spec((*shape[:axis], len(values), *shape[axis:]), dtype)
 
 
-@op(_stack_shape, "*values", axis=integer)
-def stack(values: Sequence[Array], axis: int = 0) -> Array:
+@op(_stack_shape, ANY, Rounding.EXACT)
+def stack(values: InputList, axis: Axis = 0) -> Array:
     """Join arrays of one shape along a new axis: y[..., i, ...] = values[i].
 
     >>> stack([[1, 2], [3, 4]], axis=1).tolist()
@@ -56,8 +62,10 @@ def _unstack_shape(x: Spec, num: int | None, axis: int) -> list[Spec]:
     return [Spec(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)] * count
 
 
-@op(_unstack_shape, "x", num=optional(size), axis=integer)
-def unstack(x: Array, num: int | None = None, axis: int = 0) -> list[Array]:
+@op(_unstack_shape, ANY, Rounding.EXACT)
+def unstack(
+    x: Input, num: Annotated[int, Attribute(size)] | None = None, axis: Axis = 0
+) -> list[Array]:
     """Cut x into a list of arrays that lack one axis: y[i] = x[..., i, ...].
 
     >>> [y.tolist() for y in unstack([[1, 2], [3, 4]], axis=1)]
@@ -79,8 +87,8 @@ def _concat_shape(values: Sequence[Spec], axis: int) -> Spec:
     return Spec((*shape[:axis], None if None in sizes else sum(sizes), *shape[axis + 1 :]), dtype)
 
 
-@op(_concat_shape, "*values", axis=integer)
-def concat(values: Sequence[Array], axis: int = 0) -> Array:
+@op(_concat_shape, ANY, Rounding.EXACT)
+def concat(values: InputList, axis: Axis = 0) -> Array:
     """Join arrays end to end along an axis that they have.
 
     >>> concat([[1, 2], [3]]).tolist()
@@ -103,7 +111,10 @@ def _count_or_sizes(name: str, value: Any) -> int | tuple[int, ...]:
     return sizes
 
 
-def _split_shape(x: Spec, num_or_size_splits: Any, axis: int) -> list[Spec]:
+Parts = Annotated[int | Sequence[int] | Any, Attribute(_count_or_sizes, (2, 3, (1, 2), (2, -1, 1)))]
+
+
+def _split_shape(x: Spec | Array, num_or_size_splits: Any, axis: int) -> list[Spec]:
     axis = check_axis(axis, len(x.shape))
     n, asked = x.shape[axis], num_or_size_splits
     if isinstance(asked, int):
@@ -117,8 +128,8 @@ def _split_shape(x: Spec, num_or_size_splits: Any, axis: int) -> list[Spec]:
     return [Spec((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype) for size in sizes]
 
 
-@op(_split_shape, "x", num_or_size_splits=_count_or_sizes, axis=integer)
-def split(x: Array, num_or_size_splits: Any, axis: int = 0) -> list[Array]:
+@op(_split_shape, ANY, Rounding.EXACT)
+def split(x: Input, num_or_size_splits: Parts, axis: Axis = 0) -> list[Array]:
     """Cut an axis into a number of equal parts, or into parts of given sizes (one may be -1).
 
     >>> [y.tolist() for y in split([1, 2, 3], [1, -1])]

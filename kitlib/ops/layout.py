@@ -3,18 +3,27 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.op import find_op, gradient_of, op
+from kitlib.graph.defining import gradient_of, op
+from kitlib.graph.dtypes import ANY
+from kitlib.graph.op import Rounding, Rule, find_op
+from kitlib.graph.parameters import (
+    Attribute,
+    Axes,
+    Input,
+)
 from kitlib.graph.rules import Spec, check_axis, check_rank, image_shape
 from kitlib.shapes import attributes
-from kitlib.shapes.attributes import Shape, integers, optional
+from kitlib.shapes.attributes import Shape, integers
 from kitlib.shapes.broadcasting import product
 from kitlib.shapes.layouts import NCHW_TO_NHWC, NHWC_TO_NCHW, from_nhwc
 
+F = TypeVar("F", bound=Rule)
 
-def _or_shape(layout: str, order: tuple[int, ...]) -> Callable[[Any], Any]:
+
+def _or_shape(layout: str, order: tuple[int, ...]) -> Callable[[F], F]:
     """Let a layout conversion take a shape, or a list of strides, as well as an array."""
 
     def extend(function: Any) -> Any:
@@ -39,8 +48,8 @@ def _to_nchw_shape(x_or_shape: Spec) -> Spec:
 
 
 @_or_shape("NHWC", NHWC_TO_NCHW)
-@op(_to_nchw_shape, "x_or_shape")
-def nhwc_to_nchw(x_or_shape: Any) -> Any:
+@op(_to_nchw_shape, ANY, Rounding.EXACT)
+def nhwc_to_nchw(x_or_shape: Input) -> Array:
     """Move the channels before the rows: y[n, k, r, c] = x[n, r, c, k]. Takes a shape too.
 
     >>> nhwc_to_nchw((None, 224, 200, 3))
@@ -59,8 +68,8 @@ def _to_nhwc_shape(x_or_shape: Spec) -> Spec:
 
 
 @_or_shape("NCHW", NCHW_TO_NHWC)
-@op(_to_nhwc_shape, "x_or_shape")
-def nchw_to_nhwc(x_or_shape: Any) -> Any:
+@op(_to_nhwc_shape, ANY, Rounding.EXACT)
+def nchw_to_nhwc(x_or_shape: Input) -> Array:
     """Move the channels last: y[n, r, c, k] = x[n, k, r, c]. Takes a shape too.
 
     >>> nchw_to_nhwc((8, 3, 224, 200))
@@ -74,7 +83,7 @@ def _to_nhwc_backward(upstream: Array, x_or_shape: Array) -> Array:
     return upstream.transpose(NHWC_TO_NCHW)
 
 
-def _reshape_shape(x: Spec, shape: Shape) -> Spec:
+def _reshape_shape(x: Spec | Array, shape: Shape) -> Spec:
     given = [n for n in shape if n is not None and n != -1]
     if len(shape) - len(given) > 1 or min(given, default=0) < 0:
         raise ValueError(f"shape may hold one -1 and no other negative size; got {shape}")
@@ -88,14 +97,14 @@ def _reshape_shape(x: Spec, shape: Shape) -> Spec:
     return Spec(result, x.dtype)
 
 
-@op(_reshape_shape, "x", shape=integers)
-def reshape(x: Array, shape: Any) -> Array:
+@op(_reshape_shape, ANY, Rounding.EXACT)
+def reshape(x: Input, shape: Annotated[Any, Attribute(integers, (-1, (1, -1)))]) -> Array:
     """Cut the same run of values into other axes. One size may be -1: whatever is left.
 
     >>> reshape([[1, 2, 3], [4, 5, 6]], (-1, 2)).tolist()
     [[1, 2], [3, 4], [5, 6]]
     """
-    return x.copy().reshape(_reshape_shape(x, shape).shape)
+    return x.copy().reshape(_reshape_shape(x, shape).sizes)
 
 
 @gradient_of(reshape)
@@ -116,8 +125,8 @@ def _transpose_shape(x: Spec, perm: tuple[int, ...] | None) -> Spec:
     return Spec(tuple(x.shape[axis] for axis in _order(perm, len(x.shape))), x.dtype)
 
 
-@op(_transpose_shape, "x", perm=optional(integers))
-def transpose(x: Array, perm: Any = None) -> Array:
+@op(_transpose_shape, ANY, Rounding.EXACT)
+def transpose(x: Input, perm: Axes | None = None) -> Array:
     """Reorder the axes: axis i of the result is axis perm[i] of x. By default, reverse them.
 
     >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()

@@ -3,16 +3,21 @@
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, BOOL, FLOAT, INTEGER, REAL, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_shape, same_dtype
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Input,
+    Mask,
+)
+from kitlib.graph.rules import Spec, check_shape
 from kitlib.ops.binary import route
 from kitlib.ops.elementwise import elementwise, to_bool
 from kitlib.shapes.broadcasting import compatible, known
 
 
 @elementwise(REAL, gives=to_bool)
-def less(x: Array, y: Array) -> Array:
+def less(x: Input, y: Input) -> Array:
     """x < y.
 
     >>> less([1, 2, 3], 2).tolist()
@@ -22,7 +27,7 @@ def less(x: Array, y: Array) -> Array:
 
 
 @elementwise(REAL, gives=to_bool)
-def less_equal(x: Array, y: Array) -> Array:
+def less_equal(x: Input, y: Input) -> Array:
     """x ≤ y.
 
     >>> less_equal([1, 2, 3], 2).tolist()
@@ -32,7 +37,7 @@ def less_equal(x: Array, y: Array) -> Array:
 
 
 @elementwise(REAL, gives=to_bool)
-def greater(x: Array, y: Array) -> Array:
+def greater(x: Input, y: Input) -> Array:
     """x > y.
 
     >>> greater([1, 2, 3], 2).tolist()
@@ -42,7 +47,7 @@ def greater(x: Array, y: Array) -> Array:
 
 
 @elementwise(REAL, gives=to_bool)
-def greater_equal(x: Array, y: Array) -> Array:
+def greater_equal(x: Input, y: Input) -> Array:
     """x ≥ y.
 
     >>> greater_equal([1, 2, 3], 2).tolist()
@@ -52,7 +57,7 @@ def greater_equal(x: Array, y: Array) -> Array:
 
 
 @elementwise(ANY, gives=to_bool)
-def equal(x: Array, y: Array) -> Array:
+def equal(x: Input, y: Input) -> Array:
     """x = y. NaN equals nothing, not even itself.
 
     >>> equal([1, 2, 3], 2).tolist()
@@ -62,7 +67,7 @@ def equal(x: Array, y: Array) -> Array:
 
 
 @elementwise(ANY, gives=to_bool)
-def not_equal(x: Array, y: Array) -> Array:
+def not_equal(x: Input, y: Input) -> Array:
     """x ≠ y.
 
     >>> not_equal([1, 2, 3], 2).tolist()
@@ -72,7 +77,7 @@ def not_equal(x: Array, y: Array) -> Array:
 
 
 @elementwise(BOOL)
-def logical_and(x: Array, y: Array) -> Array:
+def logical_and(x: Input, y: Input) -> Array:
     """Both x and y.
 
     >>> logical_and([True, False], True).tolist()
@@ -82,7 +87,7 @@ def logical_and(x: Array, y: Array) -> Array:
 
 
 @elementwise(BOOL)
-def logical_or(x: Array, y: Array) -> Array:
+def logical_or(x: Input, y: Input) -> Array:
     """x or y, or both.
 
     >>> logical_or([True, False], True).tolist()
@@ -92,7 +97,7 @@ def logical_or(x: Array, y: Array) -> Array:
 
 
 @elementwise(BOOL)
-def logical_xor(x: Array, y: Array) -> Array:
+def logical_xor(x: Input, y: Input) -> Array:
     """x or y, but not both.
 
     >>> logical_xor([True, False], True).tolist()
@@ -102,7 +107,7 @@ def logical_xor(x: Array, y: Array) -> Array:
 
 
 @elementwise(BOOL)
-def logical_not(x: Array) -> Array:
+def logical_not(x: Input) -> Array:
     """Not x.
 
     >>> logical_not([True, False]).tolist()
@@ -112,7 +117,7 @@ def logical_not(x: Array) -> Array:
 
 
 @elementwise(FLOAT, gives=to_bool)
-def is_finite(x: Array) -> Array:
+def is_finite(x: Input) -> Array:
     """Whether x is neither infinite nor NaN.
 
     >>> is_finite([1.0, float("inf"), float("nan")]).tolist()
@@ -122,7 +127,7 @@ def is_finite(x: Array) -> Array:
 
 
 @elementwise(FLOAT, gives=to_bool)
-def is_inf(x: Array) -> Array:
+def is_inf(x: Input) -> Array:
     """Whether x is inf or −inf.
 
     >>> is_inf([1.0, float("inf"), float("nan")]).tolist()
@@ -132,7 +137,7 @@ def is_inf(x: Array) -> Array:
 
 
 @elementwise(FLOAT, gives=to_bool)
-def is_nan(x: Array) -> Array:
+def is_nan(x: Input) -> Array:
     """Whether x is NaN.
 
     >>> is_nan([1.0, float("inf"), float("nan")]).tolist()
@@ -142,7 +147,6 @@ def is_nan(x: Array) -> Array:
 
 
 def _select_shape(condition: Spec, x: Spec, y: Spec) -> Spec:
-    same_dtype(BOOL, condition=condition)
     check_shape("y", y.shape, x.shape, "like x (select does not broadcast)")
     shape = tuple(map(known, x.shape, y.shape))
     if not any(compatible(condition.shape, allowed) for allowed in ((), shape[:1], shape)):
@@ -150,15 +154,15 @@ def _select_shape(condition: Spec, x: Spec, y: Spec) -> Spec:
             f"condition must be a scalar, a vector that chooses rows, or have x's shape {shape}; "
             f"got shape {condition.shape}"
         )
-    return Spec(shape, same_dtype(ANY, x=x, y=y))
+    return Spec(shape, x.dtype)
 
 
 def _by_rows(condition: Array, x: Array) -> Array:
     return condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim))
 
 
-@op(_select_shape, "condition", "x", "y")
-def select(condition: Array, x: Array, y: Array) -> Array:
+@op(_select_shape, ANY, Rounding.EXACT)
+def select(condition: Mask, x: Input, y: Input) -> Array:
     """x where the condition holds, else y. A vector chooses rows; in `np.where` it is columns.
 
     >>> select([True, False], [[1, 2], [3, 4]], [[0, 0], [0, 0]]).tolist()
@@ -176,20 +180,20 @@ def _select_backward(upstream: Array, condition: Array, x: Array, y: Array) -> A
 
 
 @elementwise(INTEGER + BOOL)
-def bitwise_and(x: Array, y: Array) -> Array:
+def bitwise_and(x: Input, y: Input) -> Array:
     return x & y
 
 
 @elementwise(INTEGER + BOOL)
-def bitwise_or(x: Array, y: Array) -> Array:
+def bitwise_or(x: Input, y: Input) -> Array:
     return x | y
 
 
 @elementwise(INTEGER + BOOL)
-def bitwise_xor(x: Array, y: Array) -> Array:
+def bitwise_xor(x: Input, y: Input) -> Array:
     return x ^ y
 
 
 @elementwise(INTEGER + BOOL)
-def invert(x: Array) -> Array:
+def invert(x: Input) -> Array:
     return ~x

@@ -1,14 +1,16 @@
 """Softmax and its cross entropy. Both subtract each row's maximum, so that exp cannot overflow."""
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import FLOAT, INDEX, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_axis, check_shape, same_dtype
-from kitlib.ops.fast import losses as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.reductions import total
+from kitlib.graph.defining import gradient_of, op
+from kitlib.graph.dtypes import FLOAT, widen
+from kitlib.graph.parameters import (
+    Axis,
+    Indices,
+    Input,
+)
+from kitlib.graph.rules import Spec, check_axis, check_shape
+from kitlib.ops.reductions import reduce_sum
 from kitlib.ops.segments import check_range
-from kitlib.shapes.attributes import integer
 from kitlib.shapes.broadcasting import known
 
 
@@ -19,25 +21,24 @@ def _shifted(logits: Array, axis: int) -> Array:
 
 def _softmax_shape(logits: Spec, axis: int) -> Spec:
     check_axis(axis, len(logits.shape))
-    return Spec(logits.shape, same_dtype(FLOAT, logits=logits))
+    return Spec(logits.shape, logits.dtype)
 
 
-@op(_softmax_shape, "logits", axis=integer)
-@sped_up(fast.softmax)
-def softmax(logits: Array, axis: int = -1) -> Array:
+@op(_softmax_shape, FLOAT)
+def softmax(logits: Input, axis: Axis = -1) -> Array:
     """Probabilities from scores: y[k] = exp(logits[k]) / Σⱼ exp(logits[j]).
 
     >>> softmax([1000.0, 1000.0]).tolist()
     [0.5, 0.5]
     """
     weights = array_module(logits).exp(_shifted(logits, axis))
-    return weights / total(weights, (axis,), keepdims=True)
+    return weights / reduce_sum(weights, axis, keepdims=True)
 
 
 @gradient_of(softmax)
 def _softmax_backward(upstream: Array, logits: Array, axis: int) -> Array:
     y, upstream = softmax(widen(logits), axis), widen(upstream)
-    return y * (upstream - total(upstream * y, (axis,), keepdims=True))
+    return y * (upstream - reduce_sum(upstream * y, axis, keepdims=True))
 
 
 def _cross_entropy_shape(logits: Spec, labels: Spec) -> Spec:
@@ -45,13 +46,11 @@ def _cross_entropy_shape(logits: Spec, labels: Spec) -> Spec:
         raise ValueError(f"logits needs at least one class on its last axis; got {logits.shape}")
     reason = f"one class number (not a one-hot row) for each row of logits {logits.shape}"
     check_shape("labels", labels.shape, logits.shape[:-1], reason)
-    same_dtype(INDEX, labels=labels)
-    return Spec(tuple(map(known, logits.shape, labels.shape)), same_dtype(FLOAT, logits=logits))
+    return Spec(tuple(map(known, logits.shape, labels.shape)), logits.dtype)
 
 
-@op(_cross_entropy_shape, "logits", "labels")
-@sped_up(fast.cross_entropy)
-def sparse_softmax_cross_entropy(logits: Array, labels: Array) -> Array:
+@op(_cross_entropy_shape, FLOAT)
+def sparse_softmax_cross_entropy(logits: Input, labels: Indices) -> Array:
     """The loss of each row: −log softmax(logits)[label] = log Σₖ exp(logits[k]) − logits[label].
 
     >>> sparse_softmax_cross_entropy([[0.0, 100.0], [0.0, 100.0]], [0, 1]).tolist()
@@ -61,7 +60,7 @@ def sparse_softmax_cross_entropy(logits: Array, labels: Array) -> Array:
     check_range("labels", labels, logits.shape[-1])
     shifted = _shifted(logits, -1)
     chosen = xp.take_along_axis(shifted, labels[..., None], -1)[..., 0]
-    return xp.log(total(xp.exp(shifted), (-1,))) - chosen
+    return xp.log(reduce_sum(xp.exp(shifted), -1)) - chosen
 
 
 @gradient_of(sparse_softmax_cross_entropy)

@@ -1,16 +1,20 @@
 """Normalisation: across the batch (batch norm) and across the channels (GDN)."""
 
+import functools
 import math
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import FLOAT, accumulator, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_shape, same_dtype
+from kitlib.graph.parameters import (
+    Epsilon,
+    Input,
+    Layout,
+    Statistics,
+)
+from kitlib.graph.rules import Spec, check_shape
 from kitlib.ops.channels import along_channels, channel_sums, check_per_channel
-from kitlib.ops.fast import norm as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.shapes.attributes import flag, number, optional
 from kitlib.shapes.broadcasting import known
 from kitlib.shapes.layouts import channel_axis
 
@@ -34,10 +38,7 @@ def _batch_norm_shape(
         raise ValueError("is_training=False needs the mean and variance to normalise with")
     _check_rank(x)
     check_per_channel(x, data_format, **vectors)
-    wide = accumulator(same_dtype(FLOAT, x=x))
-    for name, vector in vectors.items():
-        if vector.dtype != wide:  # beside a half type, float32 is as good as x's own
-            same_dtype(FLOAT, **{"x": x, name: vector})
+    wide = accumulator(x.dtype)
     channels = known(x.shape[channel_axis(len(x.shape), data_format)], vectors["scale"].shape[0])
     return Spec(x.shape, x.dtype), Spec((channels,), wide), Spec((channels,), wide)
 
@@ -47,47 +48,29 @@ def values_per_channel(x: Array, data_format: str) -> int:
     return math.prod(n for axis, n in enumerate(x.shape) if axis != channels)
 
 
-@sped_up(fast.squares)
-def _squared_distances(x: Array, mean: Array, data_format: str) -> Array:
-    """Σ (x − mean)² for each channel. The shorter Σ x² − N·mean² cancels when the mean is large."""
-    centred = widen(x) - along_channels(mean, x, data_format)
-    return channel_sums(centred * centred, data_format)
-
-
 def _statistics(
     x: Array, mean: Array | None, variance: Array | None, data_format: str
 ) -> tuple[Array, Array]:
     """The mean and the biased variance: the batch's own, unless they are given."""
-    if mean is not None:
+    if mean is not None and variance is not None:
         return widen(mean).copy(), widen(variance).copy()
     count = values_per_channel(x, data_format)
-    mean = channel_sums(x, data_format) / count
-    return mean, _squared_distances(x, mean, data_format) / count
+    average = channel_sums(x, data_format) / count
+    # The shorter Σ x² / N − mean² would cancel when the mean is large.
+    centred = widen(x) - along_channels(average, x, data_format)
+    return average, channel_sums(centred * centred, data_format) / count
 
 
-@sped_up(fast.normalised)
-def _normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: str) -> Array:
-    y = widen(x) - along_channels(mean, x, data_format)
-    y *= along_channels(gain, x, data_format)
-    y += along_channels(offset, x, data_format)
-    return y
-
-
-@op(
-    _batch_norm_shape,
-    *("x", "scale", "offset", "mean?", "variance?"),
-    epsilon=number,
-    is_training=optional(flag),
-)
+@op(_batch_norm_shape, FLOAT, outputs=("y", "mean", "variance"))
 def batch_norm(
-    x: Array,
-    scale: Array,
-    offset: Array,
-    mean: Array | None = None,
-    variance: Array | None = None,
-    epsilon: float = 1e-3,
+    x: Input,
+    scale: Statistics,
+    offset: Statistics,
+    mean: Statistics | None = None,
+    variance: Statistics | None = None,
+    epsilon: Epsilon = 1e-3,
     is_training: bool | None = None,
-    data_format: str = "NHWC",
+    data_format: Layout = "NHWC",
 ) -> tuple[Array, Array, Array]:
     """(y, mean, variance), with y = scale · (x − mean) / √(variance + ε) + offset per channel.
 
@@ -98,10 +81,11 @@ def batch_norm(
     >>> y.tolist(), mean.tolist(), variance.tolist()
     ([[-1.0], [1.0]], [3.0], [8.0])
     """
+    spread = functools.partial(along_channels, x=x, data_format=data_format)
     training = mean is None
     mean, variance = _statistics(x, mean, variance, data_format)
     gain = widen(scale) / array_module(x).sqrt(variance + epsilon)
-    y = _normalised(x, mean, gain, offset, data_format)
+    y = (widen(x) - spread(mean)) * spread(gain) + spread(offset)
     count = values_per_channel(x, data_format)
     return y, mean, variance * (count / max(count - 1, 1)) if training else variance
 
@@ -118,9 +102,7 @@ def _batch_norm_backward(
     is_training: bool | None,
     data_format: str,
 ) -> Any:
-    def spread(vector: Array) -> Array:
-        return along_channels(vector, x, data_format)
-
+    spread = functools.partial(along_channels, x=x, data_format=data_format)
     dy, dmean, dvariance = map(widen, upstream)
     used_mean, used_variance = _statistics(x, mean, variance, data_format)
     centred = widen(x) - spread(used_mean)
@@ -142,7 +124,7 @@ def _gdn_shape(x: Spec, beta: Spec, gamma: Spec, inverse: bool, data_format: str
     _check_rank(x)
     check_per_channel(x, data_format, beta=beta)
     check_shape("gamma", gamma.shape, beta.shape * 2, "[from channel, to channel]")
-    return Spec(x.shape, same_dtype(FLOAT, x=x, beta=beta, gamma=gamma))
+    return Spec(x.shape, x.dtype)
 
 
 def _pixels(x: Array, data_format: str) -> Array:
@@ -158,10 +140,9 @@ def _images(pixels: Array, like: Array, data_format: str) -> Array:
     return xp.moveaxis(pixels.reshape(xp.moveaxis(like, axis, -1).shape), -1, axis)
 
 
-@op(_gdn_shape, "x", "beta", "gamma", inverse=flag)
-@sped_up(fast.gdn)
+@op(_gdn_shape, FLOAT)
 def gdn(
-    x: Array, beta: Array, gamma: Array, inverse: bool = False, data_format: str = "NHWC"
+    x: Input, beta: Input, gamma: Input, inverse: bool = False, data_format: Layout = "NHWC"
 ) -> Array:
     """Generalised divisive normalisation: y[i] = x[i] / √(β[i] + Σⱼ γ[j, i] · x[j]²), per pixel.
 

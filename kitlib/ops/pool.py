@@ -1,69 +1,92 @@
-"""Pooling: one value from each window of each channel. Padding never takes part."""
+"""Pooling gives one value for each window of each channel. Padding never takes part.
+
+Unpooling sends each value back to the place that max pooling took it from.
+"""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import FLOAT, REAL, widen
-from kitlib.graph.op import Rule, gradient_of, op
-from kitlib.graph.rules import Spec, image_shape, same_dtype
-from kitlib.ops.fast import pool as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.pool_windows import Pool
-from kitlib.ops.reductions import total
-from kitlib.ops.unpool import max_unpool2d
-from kitlib.ops.windows import Block, nhwc, window_counts
-from kitlib.shapes.attributes import Padding, Pair, flag
-from kitlib.shapes.layouts import from_nhwc
+from kitlib.graph.defining import gradient_of, op
+from kitlib.graph.dtypes import FLOAT, REAL, accumulator, is_inexact, widen
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import Indices, Input, Layout, Padding, Sizes, Steps
+from kitlib.graph.rules import Spec, check_rank, check_shape, image_shape
+from kitlib.ops.reductions import reduce_sum
+from kitlib.ops.segments import check_range, sum_by_index
+from kitlib.ops.windows import add_back, channels_last, in_layout, windows
+from kitlib.shapes.attributes import Shape
+from kitlib.shapes.broadcasting import agree, known
+from kitlib.shapes.layouts import as_nhwc, from_nhwc
 from kitlib.shapes.sizes import extent
+from kitlib.shapes.windows import WindowAxis, window_axes, window_counts
 
 
-def _pooled(dtypes: Sequence[str]) -> Rule:
-    def rule(
-        x: Spec,
-        ksize: Pair,
-        strides: Pair,
-        padding: Padding,
-        data_format: str,
-        dilations: Pair = (1, 1),
-    ) -> Spec:
-        batch, rows, columns, channels = image_shape("x", x.shape, data_format)
-        sizes = window_counts((rows, columns), ksize, strides, padding, dilations)
-        spans = list(map(extent, ksize, dilations))
-        if not isinstance(padding, str) and any(max(padding[a]) >= spans[a] for a in (0, 1)):
-            raise ValueError(
-                f"padding {padding} must be smaller than the window, which spans {spans}: "
-                "a window of nothing but padding has no value"
-            )
-        return Spec(from_nhwc((batch, *sizes, channels), data_format), same_dtype(dtypes, x=x))
-
-    return rule
-
-
-def _over_taps(windows: Array, pairwise: Rule, at_once: Rule) -> Array:
-    """Reduce each window. For a few taps, going tap by tap is several times faster."""
-    if math.prod(windows.shape[3:5]) > 16:
-        return at_once(windows, (3, 4))
-    first, *rest = (windows[:, :, :, i, j] for i, j in np.ndindex(windows.shape[3:5]))
-    result = first.copy()
-    for tap in rest:
-        pairwise(result, tap, out=result)
-    return result
-
-
-@op(_pooled(REAL), "x")
-@sped_up(fast.maxima)
-def max_pool2d(
+def pool_axes(
     x: Array,
-    ksize: Any,
-    strides: Any,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    ksize: Steps,
+    strides: Steps,
+    padding: Padding,
+    data_format: str,
+    dilations: Steps = None,
+) -> tuple[WindowAxis, ...]:
+    """The windows along each spatial axis of x. Every window must hold a real cell."""
+    sizes = as_nhwc(x.shape, data_format)[1:-1]
+    axes = window_axes(sizes, ksize, strides, padding, dilations or (1,) * len(sizes))
+    for a in axes:
+        if a.dilation > a.size:  # only then can a window's taps step over the whole input
+            first_past_the_padding = (np.arange(a.outputs) * a.stride - a.before) % a.dilation
+            if (first_past_the_padding >= a.size).any():
+                raise ValueError(
+                    f"with dilation {a.dilation}, a window holds nothing but padding round an "
+                    f"input of size {a.size}. Use a smaller dilation or less padding."
+                )
+    return axes
+
+
+def lowest(x: Array) -> float:
+    """A value that no cell of x is below."""
+    return -math.inf if is_inexact(x) else np.iinfo(x.dtype).min
+
+
+def _taps(axes: tuple[WindowAxis, ...]) -> tuple[int, ...]:
+    """The axes of `windows` that run over one window."""
+    return tuple(range(-1 - len(axes), -1))
+
+
+def _pool_shape(
+    x: Spec,
+    ksize: Steps,
+    strides: Steps,
+    padding: Padding,
+    data_format: str,
+    dilations: Steps = None,
+) -> Spec:
+    batch, *sizes, channels = image_shape("x", x.shape, data_format)
+    dilations = dilations or (1,) * len(sizes)
+    counts = window_counts(tuple(sizes), ksize, strides, padding, dilations)
+    spans = list(map(extent, ksize, dilations))
+    if not isinstance(padding, str) and any(
+        max(p) >= n for p, n in zip(padding, spans, strict=True)
+    ):
+        raise ValueError(
+            f"padding {padding} must be smaller than the window, which spans {spans}: "
+            "a window of nothing but padding has no value"
+        )
+    return Spec(from_nhwc((batch, *counts, channels), data_format), x.dtype)
+
+
+@op(_pool_shape, REAL, Rounding.EXACT)
+def max_pool2d(
+    x: Input,
+    ksize: Steps,
+    strides: Steps,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
+    dilations: Steps = 1,
 ) -> Array:
     """y[n, r, c, k] = maxᵢⱼ x[n, r·stride + i·dilation − top, c·stride + j·dilation − left, k].
 
@@ -72,50 +95,39 @@ def max_pool2d(
     >>> max_pool2d([[[[-5], [-2], [-7]]]], (1, 2), (1, 2), "SAME").ravel().tolist()
     [-2, -7]
     """
-    xp, pool = array_module(x), Pool(x, ksize, strides, padding, data_format, dilations)
-    return pool.each(lambda block: _over_taps(pool.candidates(block), xp.maximum, xp.max))
+    axes = pool_axes(x, ksize, strides, padding, data_format, dilations)
+    patches = windows(channels_last(widen(x), data_format), axes, fill=lowest(x))
+    return in_layout(patches.max(_taps(axes)), data_format)
 
 
-def _argmax(x: Array, y: Array, with_batch: bool, **geometry: Any) -> Array:
-    """The flat index in x of the first cell in each window that equals its maximum, y."""
-    xp, pool = array_module(x), Pool(x, **geometry)
-    _, rows, columns, channels = pool.images.shape
-    cells = xp.arange(rows * columns).reshape(1, rows, columns, 1)
-    maxima, nowhere = nhwc(y, pool.data_format), rows * columns
-
-    def first(block: Block) -> Array:
-        values = pool.candidates(block)
-        wins = (values == widen(maxima[block])[:, :, :, None, None]) | (values != values)
-        places = pool.gather(cells, (slice(0, 1), *block[1:]), nowhere)
-        cell = _over_taps(xp.where(wins, places, nowhere), xp.minimum, xp.min)
-        k = xp.arange(channels)
-        index = cell * channels + k if pool.data_format == "NHWC" else k * nowhere + cell
-        images = xp.arange(block[0].start, block[0].stop).reshape(-1, 1, 1, 1)
-        return index + images * (nowhere * channels) if with_batch else index
-
-    return pool.each(first, "int64")
+def _argmax(x: Array, axes: tuple[WindowAxis, ...], data_format: str) -> Array:
+    """The flat index in x of each window's first NaN, or else of the first of its maxima."""
+    xp, taps = array_module(x), _taps(axes)
+    patches = windows(channels_last(widen(x), data_format), axes, fill=lowest(x))
+    numbers = xp.arange(x.size).reshape(x.shape)
+    places = windows(channels_last(numbers, data_format), axes, fill=x.size)
+    wins = (patches == patches.max(taps, keepdims=True)) | (patches != patches)
+    return in_layout(xp.where(wins, places, x.size).min(taps), data_format)
 
 
 @gradient_of(max_pool2d)
-@sped_up(fast.max_backward)
 def _max_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
-    indices = _argmax(x, max_pool2d(x, **geometry), False, **geometry)
-    return max_unpool2d(upstream, indices, x.shape)
+    winners = _argmax(x, pool_axes(x, **geometry), geometry["data_format"])
+    return max_unpool2d(upstream, winners, x.shape, include_batch_in_index=True)
 
 
 def _argmax_shape(x: Spec, include_batch_in_index: bool, **geometry: Any) -> tuple[Spec, Spec]:
-    values = _pooled(REAL)(x, **geometry)
+    values = _pool_shape(x, **geometry)
     return values, Spec(values.shape, np.dtype("int64"))
 
 
-@op(_argmax_shape, "x", include_batch_in_index=flag)
-@sped_up(fast.with_argmax)
+@op(_argmax_shape, REAL, Rounding.EXACT, outputs=("values", "indices"))
 def max_pool_with_argmax(
-    x: Array,
-    ksize: Any,
-    strides: Any,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    x: Input,
+    ksize: Steps,
+    strides: Steps,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
     include_batch_in_index: bool = False,
 ) -> tuple[Array, Array]:
@@ -127,54 +139,97 @@ def max_pool_with_argmax(
     >>> values.ravel().tolist(), indices.ravel().tolist()
     ([9, 4], [1, 2])
     """
-    geometry = {"ksize": ksize, "strides": strides, "padding": padding, "data_format": data_format}
-    values = max_pool2d(x, **geometry)
-    return values, _argmax(x, values, include_batch_in_index, **geometry)
+    indices = _argmax(x, pool_axes(x, ksize, strides, padding, data_format), data_format)
+    values = max_pool2d(x, ksize, strides, padding, data_format)
+    return values, indices if include_batch_in_index else indices % math.prod(x.shape[1:])
 
 
 @gradient_of(max_pool_with_argmax)
-def _argmax_backward(upstream: Any, x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
-    return _max_pool_backward(upstream[0], x, **geometry)
+def _argmax_backward(
+    upstream: tuple[Array, Array], x: Array, include_batch_in_index: bool, **geometry: Any
+) -> Array:
+    _, winners = max_pool_with_argmax(x, **geometry)
+    return max_unpool2d(upstream[0], winners, x.shape)
 
 
-@op(_pooled(FLOAT), "x")
-@sped_up(fast.averages)
+def real_cells(x: Array, axes: tuple[WindowAxis, ...]) -> Array:
+    """How many cells of each window are not padding, as [1, rows, columns, 1]."""
+    ones = array_module(x).ones((1, *(a.size for a in axes), 1), "int64")
+    return windows(ones, axes).sum(_taps(axes)).astype(accumulator(x.dtype))
+
+
+@op(_pool_shape, FLOAT, Rounding.WEIGHTED)
 def avg_pool2d(
-    x: Array,
-    ksize: Any,
-    strides: Any,
-    padding: Any = "VALID",
-    data_format: str = "NHWC",
+    x: Input,
+    ksize: Steps,
+    strides: Steps,
+    padding: Padding = "VALID",
+    data_format: Layout = "NHWC",
     *,
-    dilations: Any = 1,
+    dilations: Steps = 1,
 ) -> Array:
     """The mean of each window's real cells: padding is not counted.
 
     >>> avg_pool2d([[[[3.0], [6.0], [9.0]]]], (1, 3), 1, "SAME").ravel().tolist()
     [4.5, 6.0, 7.5]
     """
-    xp, pool = array_module(x), Pool(x, ksize, strides, padding, data_format, dilations)
-    counts = pool.counts()
-
-    def mean(block: Block) -> Array:
-        sums = _over_taps(pool.gather(pool.images, block), xp.add, total)
-        return sums / counts[:, block[1], block[2]]
-
-    return pool.each(mean)
+    axes = pool_axes(x, ksize, strides, padding, data_format, dilations)
+    patches = windows(channels_last(widen(x), data_format), axes)
+    return in_layout(reduce_sum(patches, _taps(axes)) / real_cells(x, axes), data_format)
 
 
 @gradient_of(avg_pool2d)
-@sped_up(fast.average_backward)
-def _avg_pool_backward(upstream: Array, x: Array, **geometry: Any) -> Array:
-    xp, pool = array_module(x), Pool(x, **geometry)
-    shares = widen(nhwc(upstream, pool.data_format)) / pool.counts()
+def _avg_pool_backward(upstream: Array, x: Array, data_format: str, **geometry: Any) -> Array:
+    xp, axes = array_module(x), pool_axes(x, data_format=data_format, **geometry)
+    shares = channels_last(widen(upstream), data_format) / real_cells(x, axes)
+    shape = *shares.shape[:-1], *(a.kernel for a in axes), shares.shape[-1]
+    patches = xp.broadcast_to(xp.expand_dims(shares, _taps(axes)), shape)
+    return in_layout(add_back(patches, axes), data_format)
 
-    def windows(block: Block) -> Array:
-        *pixels, channels = shares[block].shape
-        return xp.broadcast_to(
-            shares[block][:, :, :, None, None], (*pixels, *pool.kernel, channels)
+
+def _unpool_shape(
+    values: Spec, indices: Spec, output_shape: Shape, include_batch_in_index: bool
+) -> Spec:
+    image_shape("values", values.shape, "NHWC")
+    check_shape("indices", indices.shape, values.shape, "one index per value")
+    batch, *image = check_rank("output_shape", output_shape, "batch", "...", "...", "...")
+    if None in image or not agree(batch, values.shape[0]):
+        raise ValueError(
+            f"output_shape must be the shape that was pooled, with the batch of values "
+            f"{values.shape}; got {output_shape}"
         )
+    return Spec((known(batch, values.shape[0]), *image), values.dtype)
 
-    dx = xp.empty(x.shape, x.dtype)
-    pool.fold(nhwc(dx, pool.data_format), shares, windows)
-    return dx
+
+def flat_indices(indices: Array, output_shape: Sizes, with_batch: bool) -> Array:
+    """Indices into the whole batch."""
+    batch, per_image = len(indices), math.prod(output_shape[1:])
+    fix = "Pooling and unpooling need the same shape and include_batch_in_index."
+    check_range("indices", indices, per_image * (batch if with_batch else 1), fix)
+    starts = array_module(indices).arange(batch).reshape(batch, 1, 1, 1) * per_image
+    return indices if with_batch else indices + starts
+
+
+@op(_unpool_shape, REAL, Rounding.PRODUCTS)
+def max_unpool2d(
+    values: Input, indices: Indices, output_shape: Sizes, include_batch_in_index: bool = False
+) -> Array:
+    """Put each value back at its flat index, with zeros elsewhere. Repeated indices add.
+
+    >>> max_unpool2d([[[[9], [4]]]], [[[[1], [2]]]], (1, 1, 4, 1)).ravel().tolist()
+    [0, 9, 4, 0]
+    """
+    sizes = (len(values), *output_shape[1:])
+    flat = flat_indices(indices, sizes, include_batch_in_index).reshape(-1)
+    return sum_by_index(flat, widen(values).reshape(-1), math.prod(sizes)).reshape(sizes)
+
+
+@gradient_of(max_unpool2d)
+def _unpool_backward(
+    upstream: Array,
+    values: Array,
+    indices: Array,
+    output_shape: Sizes,
+    include_batch_in_index: bool,
+) -> Array:
+    return upstream.reshape(-1)[flat_indices(indices, output_shape, include_batch_in_index)]

@@ -4,34 +4,15 @@ import math
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, NUMBER, is_inexact, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_axis, same_dtype
-from kitlib.ops.fast import sums as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.shapes.attributes import flag, integers, optional
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Axes,
+    Input,
+)
+from kitlib.graph.rules import Spec, check_axis
 from kitlib.shapes.broadcasting import agree, broadcast
-
-
-@sped_up(fast.total)
-def total(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
-    """A sum of floats that does not drift.
-
-    NumPy adds along a leading axis one row after another, and over a million rows a float32 total
-    loses several digits. So the total is kept in double precision.
-    """
-    x = widen(x)
-    double = "complex128" if x.dtype.kind == "c" else "float64"
-    return x.sum(axes, dtype=double, keepdims=keepdims).astype(x.dtype)
-
-
-def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
-    """The gradient of an operand that was broadcast: a value used n times gets n gradients."""
-    if gradient.shape == shape:
-        return gradient
-    padded = (1,) * (gradient.ndim - len(shape)) + shape
-    stretched = tuple(axis for axis, n in enumerate(padded) if n == 1)
-    return total(gradient, stretched).reshape(shape)
 
 
 def _axes(axis: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
@@ -41,35 +22,47 @@ def _axes(axis: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def _reduced(x: Spec, axis: Any, keepdims: bool) -> Spec:
+def _reduced(x: Spec | Array, axis: Any, keepdims: bool) -> Spec:
     axes = _axes(axis, len(x.shape))
     shape = (1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes)
-    return Spec(tuple(shape), same_dtype(NUMBER, x=x))
+    return Spec(tuple(shape), x.dtype)
 
 
-@op(_reduced, "x", axis=optional(integers), keepdims=flag)
-def reduce_sum(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+@op(_reduced, NUMBER, Rounding.PRODUCTS)
+def reduce_sum(x: Input, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """The sum over one axis, several, or all. Integers keep their dtype, and wrap.
 
     >>> reduce_sum([[1, 2], [3, 4]], axis=0).tolist()
     [4, 6]
     """
-    axes = _axes(axis, x.ndim)
-    return total(x, axes, keepdims) if is_inexact(x) else x.sum(axes, keepdims=keepdims)
+    # NumPy adds along a leading axis one row after another, and over a million rows a float32
+    # total loses several digits. So floats are added in double precision.
+    x, axes = widen(x), _axes(axis, x.ndim)
+    double = {"f": "float64", "c": "complex128"}.get(x.dtype.kind)
+    return x.sum(axes, dtype=double, keepdims=keepdims).astype(x.dtype)
 
 
 @gradient_of(reduce_sum)
 def _sum_backward(upstream: Array, x: Array, axis: Any, keepdims: bool) -> Array:
-    upstream = upstream.reshape(_reduced(x, axis, keepdims=True).shape)
+    upstream = upstream.reshape(_reduced(x, axis, keepdims=True).sizes)
     return array_module(x).broadcast_to(upstream, x.shape).copy()
+
+
+def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    """The gradient of an operand that was broadcast: a value used n times gets n gradients."""
+    if gradient.shape == shape:
+        return gradient
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    stretched = tuple(axis for axis, n in enumerate(padded) if n == 1)
+    return reduce_sum(widen(gradient), stretched).reshape(shape)
 
 
 def _count(x: Array, axis: Any) -> int:
     return math.prod(x.shape[a] for a in _axes(axis, x.ndim))
 
 
-@op(_reduced, "x", axis=optional(integers), keepdims=flag)
-def reduce_mean(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+@op(_reduced, NUMBER, Rounding.WEIGHTED)
+def reduce_mean(x: Input, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """The mean over one axis, several, or all. A mean of integers is cut towards zero.
 
     >>> reduce_mean([[1.0, 2.0], [3.0, 4.0]], axis=1).tolist()
@@ -77,7 +70,7 @@ def reduce_mean(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """
     axes, count = _axes(axis, x.ndim), _count(x, axis)
     if is_inexact(x):
-        return total(x, axes, keepdims) / count
+        return reduce_sum(widen(x), axes, keepdims) / count
     sums, count = x.sum(axes, keepdims=keepdims), max(count, 1)
     return array_module(x).where(sums < 0, sums + (count - 1), sums) // count
 
@@ -94,12 +87,11 @@ def _matmul_shape(a: Spec, b: Spec) -> Spec:
             "Transpose one of them, or give a vector a second axis."
         )
     batch = broadcast(a.shape[:-2], b.shape[:-2])
-    dtype = same_dtype((*INEXACT, "int16", "int32", "int64"), a=a, b=b)
-    return Spec((*batch, a.shape[-2], b.shape[-1]), dtype)
+    return Spec((*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
 
-@op(_matmul_shape, "a", "b")
-def matmul(a: Array, b: Array) -> Array:
+@op(_matmul_shape, (*INEXACT, "int16", "int32", "int64"), Rounding.PRODUCTS)
+def matmul(a: Input, b: Input) -> Array:
     """The matrix product y[..., i, j] = Σₖ a[..., i, k] · b[..., k, j]. Leading axes broadcast.
 
     >>> matmul([[1, 2]], [[10], [100]]).tolist()

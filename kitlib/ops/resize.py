@@ -1,18 +1,23 @@
 """Resizing: each output pixel is a weighted mean of input pixels, one axis at a time."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, device_of, move
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, REAL, is_inexact, widen
-from kitlib.graph.op import gradient_of, op
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Attribute,
+    Input,
+    Layout,
+    one_of,
+)
 from kitlib.graph.rules import Spec, same_dtype
-from kitlib.ops.fast import resize as fast
-from kitlib.ops.fast.shortcuts import sped_up
 from kitlib.ops.resize_taps import Taps, image_axes, taps
 from kitlib.ops.segments import sum_by_index
-from kitlib.shapes.attributes import Pair, flag, is_sequence, one_of, pair
+from kitlib.shapes.attributes import Pair, is_sequence, positive
 
 METHODS = ("nearest", "bilinear", "bicubic", "area")
 COORDINATES = ("half_pixel", "asymmetric", "align_corners")
@@ -21,7 +26,7 @@ COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 def _size(name: str, value: Any) -> Pair:
     if not is_sequence(value) or len(value) != 2:
         raise ValueError(f"{name} must be (rows, columns); got {value!r}")
-    return pair(name, value)
+    return positive(name, value[0]), positive(name, value[1])
 
 
 def _shape(
@@ -51,27 +56,20 @@ def resample(x: Array, axis: int, found: Taps) -> Array:
     weights = found.weights.astype(x.dtype).reshape(cells.shape + (1,) * (x.ndim - 1 - axis))
     unused = [move(where, device) for where in np.nonzero(found.weights == 0)]
     terms = x.take(cells, axis)
-    terms[(*[slice(None)] * axis, *unused)] = 0  # or an infinite pixel would add 0 · ∞ = NaN
+    before: Any = [slice(None)] * axis
+    terms[*before, *unused] = 0  # or an infinite pixel would add 0 · ∞ = NaN
     terms *= move(weights, device)
     return terms.sum(axis + 1)
 
 
-@op(
-    _shape,
-    "x",
-    size=_size,
-    method=one_of(*METHODS),
-    coordinates=one_of(*COORDINATES),
-    antialias=flag,
-)
-@sped_up(fast.forward)
+@op(_shape, ANY, Rounding.WEIGHTED)
 def resize(
-    x: Array,
-    size: Any,
-    method: str = "bilinear",
-    coordinates: str = "half_pixel",
+    x: Input,
+    size: Annotated[Pair | Any, Attribute(_size, ((1, 2), (3, 4), (7, 3)))],
+    method: Annotated[str, one_of(*METHODS)] = "bilinear",
+    coordinates: Annotated[str, one_of(*COORDINATES)] = "half_pixel",
     antialias: bool = False,
-    data_format: str = "NHWC",
+    data_format: Layout = "NHWC",
 ) -> Array:
     """Resample a batch, or one image, to `size` = (rows, columns).
 
@@ -98,7 +96,6 @@ def resize(
 
 
 @gradient_of(resize)
-@sped_up(fast.backward)
 def _resize_backward(upstream: Array, x: Array, size: Pair, data_format: str, **how: Any) -> Array:
     xp, dx = array_module(x), widen(upstream)
     for axis, outputs in zip(image_axes(x.ndim, data_format), size, strict=True):

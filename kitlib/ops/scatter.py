@@ -7,25 +7,40 @@ These return a new array. A Variable has methods of the same names that change i
 """
 
 import operator
-from typing import Any
+from typing import Annotated, Any
 
 from kitlib.devices.arrays import Array
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, NUMBER, REAL, is_inexact, widen
-from kitlib.graph.op import Rule, gradient_of
-from kitlib.ops.fast import scatter as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.scatter_updates import Updates, scatter_op
+from kitlib.graph.op import Rounding, Rule
+from kitlib.graph.parameters import (
+    Indices,
+    Input,
+    one_of,
+)
+from kitlib.graph.rules import Spec, check_shape
+from kitlib.ops.scatter_updates import Updates
 from kitlib.ops.segments import combine_by_index
+
+BadIndex = Annotated[str, one_of("raise", "skip")]
+
+
+def _shape(params: Spec, indices: Spec, updates: Spec, out_of_range: str) -> Spec:
+    if not params.shape:
+        raise ValueError("params is a scalar, but needs rows for the indices to name")
+    if updates.shape:
+        rows = indices.shape + params.shape[1:]
+        check_shape("updates", updates.shape, rows, "a row for each index (or be a scalar)")
+    return Spec(params.shape, params.dtype)
 
 
 def _later(earlier: Array, later: Array) -> Array:
     return later
 
 
-@scatter_op(ANY)
-@sped_up(fast.update)
+@op(_shape, ANY, Rounding.EXACT)
 def scatter_update(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] = updates[k]. Of the updates to one row, the last stays.
 
@@ -45,10 +60,9 @@ def _update_backward(upstream: Array, **arguments: Any) -> Any:
     return kept, u.gradient(rows)
 
 
-@scatter_op(NUMBER)
-@sped_up(fast.add)
+@op(_shape, NUMBER, Rounding.PRODUCTS)
 def scatter_add(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] += updates[k].
 
@@ -64,9 +78,9 @@ def _add_backward(upstream: Array, **arguments: Any) -> Any:
     return upstream, u.gradient(widen(upstream)[u.indices])
 
 
-@scatter_op(NUMBER)
+@op(_shape, NUMBER, Rounding.WEIGHTED)
 def scatter_sub(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] −= updates[k].
 
@@ -86,9 +100,9 @@ def _doubled(rows: Array) -> Array:
     return rows.astype({"f": "float64", "c": "complex128"}.get(rows.dtype.kind, rows.dtype))
 
 
-@scatter_op(NUMBER)
+@op(_shape, NUMBER, Rounding.STEPWISE)
 def scatter_mul(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] ·= updates[k].
 
@@ -112,9 +126,9 @@ def _mul_backward(upstream: Array, **arguments: Any) -> Any:
     return upstream * u.xp.where(zeros > 0, 0, products).conj(), u.gradient(rows)
 
 
-@scatter_op(NUMBER)
+@op(_shape, NUMBER, Rounding.STEPWISE)
 def scatter_div(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] /= updates[k]. Integers are cut towards zero. No update may be 0.
 
@@ -156,9 +170,9 @@ def _div_backward(upstream: Array, **arguments: Any) -> Any:
     return dparams, u.gradient(rows)
 
 
-@scatter_op(REAL)
+@op(_shape, REAL, Rounding.EXACT)
 def scatter_min(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] = min(y[indices[k]], updates[k]). A NaN update is ignored; a stored NaN stays.
 
@@ -169,9 +183,9 @@ def scatter_min(
     return u.applied(u.xp.fmin, lambda row, least: u.xp.where(least < row, least, row))
 
 
-@scatter_op(REAL)
+@op(_shape, REAL, Rounding.EXACT)
 def scatter_max(
-    params: Array, indices: Array, updates: Array, out_of_range: str = "raise"
+    params: Input, indices: Indices, updates: Input, out_of_range: BadIndex = "raise"
 ) -> Array:
     """y[indices[k]] = max(y[indices[k]], updates[k]). A NaN update is ignored; a stored NaN stays.
 

@@ -1,31 +1,12 @@
-"""What the scatters share: their shape rule, and their updates as a flat list of rows."""
+"""What the scatters share: their updates as a flat list of rows."""
 
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.graph.dtypes import INDEX, widen
-from kitlib.graph.op import Rule, op
-from kitlib.graph.rules import Spec, check_shape, same_dtype
+from kitlib.graph.dtypes import widen
 from kitlib.ops.reductions import unbroadcast
 from kitlib.ops.segments import check_range, combine_by_index, sum_by_index
-from kitlib.shapes.attributes import one_of
-
-
-def scatter_op(dtypes: Sequence[str]) -> Callable[[Rule], Rule]:
-    """Make the function below a scatter whose params have one of some dtypes."""
-
-    def shape(params: Spec, indices: Spec, updates: Spec, out_of_range: str) -> Spec:
-        same_dtype(INDEX, indices=indices)
-        if not params.shape:
-            raise ValueError("params is a scalar, but needs rows for the indices to name")
-        if updates.shape:
-            rows = indices.shape + params.shape[1:]
-            check_shape("updates", updates.shape, rows, "a row for each index (or be a scalar)")
-        return Spec(params.shape, same_dtype(dtypes, params=params, updates=updates))
-
-    return op(shape, "params", "indices", "updates", out_of_range=one_of("raise", "skip"))
 
 
 class Updates:
@@ -43,12 +24,12 @@ class Updates:
         if out_of_range == "skip":
             self._kept = self.xp.flatnonzero((indices >= 0) & (indices < len(params)))
         else:
-            mend = "out_of_range='skip' leaves such ones out."
-            check_range("indices", indices, len(params), mend)
+            fix = "out_of_range='skip' leaves such ones out."
+            check_range("indices", indices, len(params), fix)
         rows = self.xp.broadcast_to(widen(updates), self._full).reshape(self._flat)
         self.indices, self.rows = indices[self._kept], rows[self._kept]
 
-    def applied(self, combine: Any, apply: Any = None, rows: Array = None) -> Array:
+    def applied(self, combine: Any, apply: Any = None, rows: Array | None = None) -> Array:
         """params with `apply(row, its updates combined)` in place of each row that is named.
 
         `apply` is `combine`, and `rows` are the updates, unless others are given.

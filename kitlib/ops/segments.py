@@ -8,8 +8,7 @@ import operator
 from collections.abc import Callable
 
 from kitlib.devices.arrays import Array, array_module
-from kitlib.ops.fast import segments as fast
-from kitlib.ops.fast.shortcuts import sped_up
+from kitlib.graph.rules import bad_index
 
 
 def combine_by_index(
@@ -22,7 +21,7 @@ def combine_by_index(
     (array([2, 7]), array([  10, 1101]))
     """
     xp = array_module(rows)
-    order = fast.sorting_order(indices)
+    order = xp.argsort(indices, kind="stable")
     indices, rows = indices[order], rows[order]
     place = xp.arange(len(indices)) - xp.searchsorted(indices, indices)  # among its equals
     # A knockout tournament: 1 joins 0 and 3 joins 2, then 2 joins 0, ... Each row plays once.
@@ -36,7 +35,6 @@ def combine_by_index(
     return indices[first], rows[first]
 
 
-@sped_up(fast.sum_by_index)
 def sum_by_index(indices: Array, rows: Array, count: int) -> Array:
     """y[i] = the sum of the rows whose index is i, for i below `count`."""
     sums = array_module(rows).zeros((count, *rows.shape[1:]), rows.dtype)
@@ -45,14 +43,14 @@ def sum_by_index(indices: Array, rows: Array, count: int) -> Array:
     return sums
 
 
-def check_range(name: str, indices: Array, count: int, mend: str = "") -> None:
+def check_range(name: str, indices: Array, count: int, fix: str = "") -> None:
     """Refuse an index outside 0 to count − 1. CuPy would wrap it without a word."""
     if indices.size == 0 or (int(indices.min()) >= 0 and int(indices.max()) < count):
         return
     flat = indices.reshape(-1).astype("int64")
     position = int(((flat < 0) | (flat >= count)).argmax())
     allowed = f"use 0 to {count - 1}" if count else "the axis is empty"
-    raise ValueError(
+    raise bad_index(
         f"{name} holds {int(flat[position])} at flat position {position}, which is out of range: "
-        f"{allowed}. {mend}".strip()
+        f"{allowed}. {fix}".strip()
     )

@@ -1,18 +1,21 @@
 """The product of a sparse matrix and a dense one."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.devices.contexts import settings
+from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, widen
-from kitlib.graph.op import gradient_of, op
-from kitlib.graph.rules import Spec, check_rank, check_shape, same_dtype
+from kitlib.graph.op import Rounding
+from kitlib.graph.parameters import (
+    Input,
+    SparseInput,
+    one_of,
+)
+from kitlib.graph.rules import Spec, check_rank, check_shape
 from kitlib.graph.sparse_tensor import SparseTensor
-from kitlib.ops.fast import segments as fast
-from kitlib.ops.fast.shortcuts import sped_up
-from kitlib.ops.reductions import total
+from kitlib.ops.reductions import reduce_sum
 from kitlib.ops.segments import check_range, sum_by_index
-from kitlib.shapes.attributes import flag, one_of
 from kitlib.shapes.broadcasting import agree
 
 
@@ -25,14 +28,14 @@ def _shape(a: SparseTensor, b: Spec, adjoint_a: bool, adjoint_b: bool, algorithm
             f"cannot multiply {(rows, inner)} by {(inner_b, columns)}: the inner sizes differ. "
             f"Check adjoint_a={adjoint_a} and adjoint_b={adjoint_b}."
         )
-    return Spec((rows, columns), same_dtype((*INEXACT, "int32"), a=a.values, b=b))
+    return Spec((rows, columns), b.dtype)
 
 
-def _adjoint(matrix: Array, wanted: bool) -> Array:
+def adjoint_of(matrix: Array, wanted: bool) -> Array:
     return widen(matrix).T.conj() if wanted else widen(matrix)
 
 
-def _entries(a: SparseTensor, adjoint: bool) -> tuple[Array, Array, Array]:
+def entries(a: SparseTensor, adjoint: bool) -> tuple[Array, Array, Array]:
     """The row, the column and the value of each entry."""
     rows, columns = a.indices[:, 0], a.indices[:, 1]
     check_range("the row of a.indices", rows, a.dense_shape[0])
@@ -40,19 +43,13 @@ def _entries(a: SparseTensor, adjoint: bool) -> tuple[Array, Array, Array]:
     return (columns, rows, widen(a.values).conj()) if adjoint else (rows, columns, widen(a.values))
 
 
-@sped_up(fast.weighted_sums)
-def _product(rows: Array, inner: Array, values: Array, b: Array, count: int) -> Array:
-    """y[rows[k]] += values[k] · b[inner[k]], in a fixed order, for a y with `count` rows."""
-    return sum_by_index(rows, values[:, None] * b[inner], count)
-
-
-@op(_shape, "a!", "b", adjoint_a=flag, adjoint_b=flag, algorithm=one_of("sorted", "atomic"))
+@op(_shape, (*INEXACT, "int32"), Rounding.PRODUCTS)
 def sparse_dense_matmul(
-    a: SparseTensor,
-    b: Array,
+    a: SparseInput,
+    b: Input,
     adjoint_a: bool = False,
     adjoint_b: bool = False,
-    algorithm: str = "sorted",
+    algorithm: Annotated[str, one_of("sorted", "atomic", changes_result=False)] = "sorted",
 ) -> Array:
     """a @ b for a SparseTensor a: each entry (i, k, value) adds value · b[k] to y[i].
 
@@ -68,11 +65,11 @@ def sparse_dense_matmul(
             "algorithm='atomic' is not deterministic, so kl.deterministic() refuses it. "
             "Use algorithm='sorted'."
         )
-    rows, inner, values = _entries(a, adjoint_a)
-    dense, count = _adjoint(b, adjoint_b), a.dense_shape[1 if adjoint_a else 0]
-    if algorithm == "sorted":
-        return _product(rows, inner, values, dense, count)
+    rows, inner, values = entries(a, adjoint_a)
+    dense, count = adjoint_of(b, adjoint_b), a.dense_shape[1 if adjoint_a else 0]
     xp, products = array_module(b), values[:, None] * dense[inner]
+    if algorithm == "sorted":
+        return sum_by_index(rows, products, count)
     y = xp.zeros((count, products.shape[1]), products.dtype)
     xp.add.at(y.real, rows, products.real)
     if y.dtype.kind == "c":  # a GPU has no atomic addition of complex numbers
@@ -84,8 +81,8 @@ def sparse_dense_matmul(
 def _backward(
     upstream: Array, a: SparseTensor, b: Array, adjoint_a: bool, adjoint_b: bool, algorithm: str
 ) -> Any:
-    rows, inner, values = _entries(a, adjoint_a)
-    dense, dy = _adjoint(b, adjoint_b), widen(upstream)
-    dvalues = total(dy[rows] * dense[inner].conj(), (1,))
-    ddense = _product(inner, rows, values.conj(), dy, len(dense))
-    return dvalues.conj() if adjoint_a else dvalues, _adjoint(ddense, adjoint_b)
+    rows, inner, _ = entries(a, adjoint_a)
+    dense, dy = adjoint_of(b, adjoint_b), widen(upstream)
+    dvalues = reduce_sum(dy[rows] * dense[inner].conj(), 1)
+    ddense = sparse_dense_matmul(a, upstream, adjoint_a=not adjoint_a)
+    return dvalues.conj() if adjoint_a else dvalues, adjoint_of(ddense, adjoint_b)

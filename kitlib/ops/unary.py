@@ -1,13 +1,17 @@
 """Functions of one array, element by element. Each decorator gives the dtypes and f′."""
 
 from kitlib.devices.arrays import Array, array_module
+from kitlib.graph.defining import gradient_of
 from kitlib.graph.dtypes import FLOAT, INEXACT, NUMBER, REAL, SIGNED, widen
-from kitlib.graph.op import gradient_of, no_gradient
+from kitlib.graph.op import Rounding, no_gradient
+from kitlib.graph.parameters import (
+    Input,
+)
 from kitlib.ops.elementwise import elementwise, to_real
 
 
-@elementwise(INEXACT + SIGNED, lambda xp, x: sign(x).conj(), gives=to_real)
-def abs(x: Array) -> Array:
+@elementwise(INEXACT + SIGNED, lambda xp, x: _sign(x).conj(), gives=to_real)
+def abs(x: Input) -> Array:
     """|x|, which is real for complex x. Its gradient at 0 is 0.
 
     >>> abs([-2.0, 3 + 4j]).tolist()
@@ -16,8 +20,8 @@ def abs(x: Array) -> Array:
     return array_module(x).abs(x)
 
 
-@elementwise(INEXACT + SIGNED, lambda xp, x: -1)
-def negative(x: Array) -> Array:
+@elementwise(INEXACT + SIGNED, lambda xp, x: -1, rounding=Rounding.EXACT)
+def negative(x: Input) -> Array:
     """−x.
 
     >>> negative([1, -2]).tolist()
@@ -27,7 +31,7 @@ def negative(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: -1 / x / x)
-def reciprocal(x: Array) -> Array:
+def reciprocal(x: Input) -> Array:
     """1 / x.
 
     >>> reciprocal([4.0, 0.0]).tolist()
@@ -37,7 +41,7 @@ def reciprocal(x: Array) -> Array:
 
 
 @elementwise(NUMBER, lambda xp, x: 2 * x)
-def square(x: Array) -> Array:
+def square(x: Input) -> Array:
     """x².
 
     >>> square([-3, 4]).tolist()
@@ -47,7 +51,7 @@ def square(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: 0.5 / xp.sqrt(x))
-def sqrt(x: Array) -> Array:
+def sqrt(x: Input) -> Array:
     """√x.
 
     >>> sqrt([9.0, -1.0]).tolist()
@@ -57,7 +61,7 @@ def sqrt(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: -0.5 / xp.sqrt(x) / x)
-def rsqrt(x: Array) -> Array:
+def rsqrt(x: Input) -> Array:
     """1 / √x.
 
     >>> rsqrt([4.0, 0.0]).tolist()
@@ -67,7 +71,7 @@ def rsqrt(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: xp.exp(x))
-def exp(x: Array) -> Array:
+def exp(x: Input) -> Array:
     """eˣ.
 
     >>> exp([0.0, 100.0]).tolist()
@@ -77,7 +81,7 @@ def exp(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: 1 / x)
-def log(x: Array) -> Array:
+def log(x: Input) -> Array:
     """The natural logarithm.
 
     >>> log([1.0, 0.0]).tolist()
@@ -87,7 +91,7 @@ def log(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: 1 - xp.square(xp.tanh(x)))
-def tanh(x: Array) -> Array:
+def tanh(x: Input) -> Array:
     """(eˣ − e⁻ˣ) / (eˣ + e⁻ˣ).
 
     >>> tanh([-40.0, 0.0, 40.0]).tolist()
@@ -96,13 +100,17 @@ def tanh(x: Array) -> Array:
     return array_module(x).tanh(x)
 
 
-@elementwise(INEXACT, lambda xp, x: sigmoid(x) * sigmoid(-x))
-def sigmoid(x: Array) -> Array:
+@elementwise(INEXACT, lambda xp, x: _sigmoid(x) * _sigmoid(-x))
+def sigmoid(x: Input) -> Array:
     """1 / (1 + e⁻ˣ).
 
     >>> sigmoid([-1000.0, 0.0, 1000.0]).tolist()
     [0.0, 0.5, 1.0]
     """
+    return _sigmoid(x)
+
+
+def _sigmoid(x: Array) -> Array:
     xp = array_module(x)
     decay = xp.exp(-x)
     y = 1 / (1 + decay)
@@ -110,7 +118,7 @@ def sigmoid(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: xp.cos(x))
-def sin(x: Array) -> Array:
+def sin(x: Input) -> Array:
     """The sine of x radians.
 
     >>> sin([0.0]).tolist()
@@ -120,7 +128,7 @@ def sin(x: Array) -> Array:
 
 
 @elementwise(INEXACT, lambda xp, x: -xp.sin(x))
-def cos(x: Array) -> Array:
+def cos(x: Input) -> Array:
     """The cosine of x radians.
 
     >>> cos([0.0]).tolist()
@@ -130,12 +138,16 @@ def cos(x: Array) -> Array:
 
 
 @elementwise(INEXACT + SIGNED)
-def sign(x: Array) -> Array:
+def sign(x: Input) -> Array:
     """x / |x|, and 0 at 0.
 
     >>> sign([-3.0, 0.0, float("nan")]).tolist()
     [-1.0, 0.0, nan]
     """
+    return _sign(x)
+
+
+def _sign(x: Array) -> Array:
     xp = array_module(x)
     if x.dtype.kind == "c":
         return xp.where(x == 0, x, x / xp.abs(x))
@@ -151,8 +163,8 @@ def _sign_backward(upstream: Array, x: Array) -> Array:
     return xp.where(x == 0, x, tangent * (upstream * tangent.conj()).real / xp.abs(x))
 
 
-@elementwise(REAL)
-def relu(x: Array) -> Array:
+@elementwise(REAL, rounding=Rounding.EXACT)
+def relu(x: Input) -> Array:
     """max(x, 0). Its gradient at 0 is 0.
 
     >>> relu([-1.0, 2.0]).tolist()
@@ -166,8 +178,8 @@ def _relu_backward(upstream: Array, x: Array) -> Array:
     return array_module(x).where(widen(x) > 0, widen(upstream), 0)
 
 
-@elementwise(FLOAT)
-def floor(x: Array) -> Array:
+@elementwise(FLOAT, rounding=Rounding.EXACT)
+def floor(x: Input) -> Array:
     """The nearest whole number at or below x.
 
     >>> floor([-1.5, 1.5]).tolist()
@@ -176,8 +188,8 @@ def floor(x: Array) -> Array:
     return array_module(x).floor(x)
 
 
-@elementwise(FLOAT)
-def ceil(x: Array) -> Array:
+@elementwise(FLOAT, rounding=Rounding.EXACT)
+def ceil(x: Input) -> Array:
     """The nearest whole number at or above x.
 
     >>> ceil([-1.5, 1.5]).tolist()
@@ -186,8 +198,8 @@ def ceil(x: Array) -> Array:
     return array_module(x).ceil(x)
 
 
-@elementwise(REAL)
-def round(x: Array) -> Array:
+@elementwise(REAL, rounding=Rounding.EXACT)
+def round(x: Input) -> Array:
     """The nearest whole number. A half goes to the even one.
 
     >>> round([0.5, 1.5, 2.5]).tolist()
@@ -196,5 +208,4 @@ def round(x: Array) -> Array:
     return array_module(x).rint(x) if x.dtype.kind == "f" else x.copy()
 
 
-for _steps in (floor, ceil, round):
-    gradient_of(_steps)(no_gradient)
+gradient_of(floor, ceil, round)(no_gradient)

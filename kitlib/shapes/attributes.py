@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 Size: TypeAlias = int | None
 Shape: TypeAlias = tuple[Size, ...]
 Pair: TypeAlias = tuple[int, int]
-Padding: TypeAlias = str | tuple[Pair, Pair]
-Parser: TypeAlias = Callable[[str, Any], Any]  # (name, value) -> the canonical value
+Padding: TypeAlias = str | tuple[Pair, ...]
+Parser: TypeAlias = Callable[..., Any]  # (name, value) -> the canonical value
 
 _FORMATS = {"nhwc": "NHWC", "channels_last": "NHWC", "nchw": "NCHW", "channels_first": "NCHW"}
 
@@ -55,6 +55,10 @@ def number(name: str, value: Any, least: float = 0, most: float = float("inf")) 
     return float(value)
 
 
+def real(name: str, value: Any) -> float:
+    return number(name, value, least=float("-inf"))
+
+
 def flag(name: str, value: Any) -> bool:
     if is_sequence(value) or value not in (True, False):
         raise ValueError(f"{name} must be True or False; got {value!r}")
@@ -71,41 +75,44 @@ def one_of(*words: str) -> Parser:
 
 
 def optional(parse: Parser) -> Parser:
-    return lambda name, value: None if value is None else parse(name, value)
+    return lambda name, value, *more: None if value is None else parse(name, value, *more)
 
 
-def data_format(value: Any) -> str:
+def layout(name: str, value: Any) -> str:
     """ "NHWC" or "NCHW"."""
     if not isinstance(value, str) or value.lower() not in _FORMATS:
         raise ValueError(
-            "data_format must be 'NHWC' ('channels_last') or 'NCHW' ('channels_first'); "
-            f"got {value!r}"
+            f"{name} must be 'NHWC' ('channels_last') or 'NCHW' ('channels_first'); got {value!r}"
         )
     return _FORMATS[value.lower()]
 
 
-def _spatial_part(name: str, four: list[Any], layout: str, neutral: object) -> list[Any]:
-    """The row and column entries of one of TensorFlow's four-long lists."""
-    if four[0] != neutral or four[layout.index("C")] != neutral:
+def _spatial_part(name: str, full: list[Any], layout: str, neutral: object) -> list[Any]:
+    """The spatial entries of one of TensorFlow's lists, which have an entry for every axis."""
+    if full[0] != neutral or full[layout.index("C")] != neutral:
         raise ValueError(
-            f"{name} must be {neutral} on the batch and channel axes; got {four}, "
-            f"which is read in the order {layout}. Give rows and columns alone."
+            f"{name} must be {neutral} on the batch and channel axes; got {full}, "
+            f"which is read in the order {layout}. Give the spatial axes alone."
         )
-    return [four[layout.index("H")], four[layout.index("W")]]
+    return [entry for entry, letter in zip(full, layout, strict=True) if letter not in "NC"]
 
 
-def pair(name: str, value: Any, layout: str = "NHWC") -> Pair:
-    """(rows, columns) from an int, a pair, or a four-long list in the layout's order.
+def steps(name: str, value: Any, layout: str = "NHWC") -> tuple[int, ...]:
+    """A number for each spatial axis, from an int, those numbers, or one for every axis.
 
-    >>> pair("strides", [1, 1, 2, 3], "NCHW")
-    (2, 3)
+    >>> steps("strides", [1, 1, 2, 3], "NCHW"), steps("strides", 2, "NDHWC")
+    ((2, 3), (2, 2, 2))
     """
-    values = [positive(name, n) for n in (value if is_sequence(value) else [value] * 2)]
-    if len(values) == 4:
+    rank = len(layout) - 2
+    values = [positive(name, n) for n in (value if is_sequence(value) else [value] * rank)]
+    if len(values) == len(layout):
         values = _spatial_part(name, values, layout, neutral=1)
-    if len(values) != 2:
-        raise ValueError(f"{name} must be an int, a pair or a list of four; got {value!r}")
-    return values[0], values[1]
+    if len(values) != rank:
+        raise ValueError(
+            f"{name} must be an int, one for each of the {rank} spatial axes, or a list of "
+            f"{len(layout)} in the order {layout}; got {value!r}"
+        )
+    return tuple(values)
 
 
 def axis_padding(value: Any) -> str | Pair:
@@ -123,25 +130,27 @@ def axis_padding(value: Any) -> str | Pair:
     return amounts[0], amounts[1]
 
 
-def padding(value: Any, layout: str = "NHWC") -> Padding:
-    """ "SAME", "VALID" or ((top, bottom), (left, right)).
+def padding(name: str, value: Any, layout: str = "NHWC") -> Padding:
+    """ "SAME", "VALID", or (before, after) for each spatial axis.
 
-    >>> padding((1, 2))
+    >>> padding("padding", (1, 2))
     ((1, 1), (2, 2))
     """
-    axes = [axis_padding(axis) for axis in (value if is_sequence(value) else [value] * 2)]
     if isinstance(value, str):
-        return value.upper()
-    if len(axes) == 4 and all(map(is_sequence, value)):
-        axes = _spatial_part("padding", axes, layout, neutral=(0, 0))
-    if len(axes) != 2 or isinstance(axes[0], str) or isinstance(axes[1], str):
+        return str(axis_padding(value))
+    rank = len(layout) - 2
+    axes = [axis_padding(axis) for axis in (value if is_sequence(value) else [value] * rank)]
+    if len(axes) == len(layout) and all(map(is_sequence, value)):
+        axes = _spatial_part(name, axes, layout, neutral=(0, 0))
+    amounts = tuple(axis for axis in axes if not isinstance(axis, str))
+    if not len(amounts) == len(axes) == rank:
         raise ValueError(
-            "padding must be 'SAME', 'VALID', an int, (rows, columns), "
-            f"((top, bottom), (left, right)) or four such pairs; got {value!r}"
+            f"{name} must be 'SAME', 'VALID', an int, or an int or (before, after) for each of "
+            f"the {rank} spatial axes, such as ((top, bottom), (left, right)); got {value!r}"
         )
-    return axes[0], axes[1]
+    return amounts
 
 
-def per_axis(padding: Padding) -> tuple[str | Pair, str | Pair]:
-    """The padding of the rows, and that of the columns."""
-    return (padding, padding) if isinstance(padding, str) else padding
+def per_axis(padding: Padding, rank: int = 2) -> tuple[str | Pair, ...]:
+    """The padding of each spatial axis."""
+    return (padding,) * rank if isinstance(padding, str) else padding

@@ -10,8 +10,8 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, current, move
 from kitlib.draw import largest
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import in_double
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.cases import Case
 from kitlib.validate.comparing import Unfit, differs, expect
 from kitlib.validate.explaining import forgive_harmless

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import is_inexact
 from kitlib.graph.op import each, like
+from kitlib.graph.parameters import Arguments
 from kitlib.shapes.broadcasting import product
 from kitlib.validate.draws import MOST_VALUES, Chooser, Draw
 from kitlib.validate.subjects import Subject

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments, canonical
 from kitlib.graph.dtypes import as_dtype
 from kitlib.graph.op import each
+from kitlib.graph.parameters import Arguments, canonical
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.shapes.attributes import number
 from kitlib.validate.cases import Case, Only
@@ -54,7 +54,7 @@ def narrowed(subject: Subject, only: Any) -> Only:
         values = list(values) if isinstance(values, list | tuple | range) else [values]
         if not values or (name in op.inputs.names and any(v is not None for v in values)):
             raise ValueError(f"only: {name} needs a list of values (for an array, [None])")
-        found[name] = list(dict.fromkeys(canonical({name: v}, op.parsers)[name] for v in values))
+        found[name] = list(dict.fromkeys(canonical({name: v}, op.attributes)[name] for v in values))
     return found
 
 
@@ -64,7 +64,9 @@ def pinned(subject: Subject, signature: Signature, only: Only) -> Only:
     for name in [*subject.required, *subject.defaults]:
         if name not in (*signature.positional, *signature.keywords):
             if name not in only:
-                found[name] = [canonical({name: subject.defaults[name]}, subject.op.parsers)[name]]
+                found[name] = [
+                    canonical({name: subject.defaults[name]}, subject.op.attributes)[name]
+                ]
             elif len(only[name]) > 1:
                 raise ValueError(
                     f"only gives {name} {len(only[name])} values, but the candidate has no such "

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import as_dtype
+from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.subjects import Subject
 

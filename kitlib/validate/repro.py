@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import in_double
+from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.candidates import Candidate, needs_gaps
 from kitlib.validate.signatures import name_of

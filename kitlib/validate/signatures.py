@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from kitlib.graph.arguments import Arguments
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.subjects import Subject
 
 OTHER_NAMES = {

@@ -9,10 +9,10 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.devices.contexts import force_cpu
-from kitlib.graph.arguments import Arguments
+from kitlib.graph.arguments import bind
 from kitlib.graph.dtypes import is_inexact, name_of
-from kitlib.graph.gradients import run_backward
 from kitlib.graph.op import Op, each
+from kitlib.graph.parameters import Arguments
 from kitlib.graph.rules import Spec, check_shape, same_dtype
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Subject:
 
     def bind(self, arguments: Mapping[str, Any]) -> Arguments:
         """Every argument, in canonical form."""
-        bound = self.op.bind(**_forward(arguments) if self.gradient else arguments)
+        bound = bind(self.op, **_forward(arguments) if self.gradient else arguments)
         if self.gradient and "upstream" not in arguments:
             raise TypeError("missing a required argument: 'upstream'")
         return {"upstream": arguments["upstream"], **bound} if self.gradient else bound
@@ -156,7 +156,7 @@ class Subject:
                 return each(self.op.run(arguments, "cpu"))
             upstream, given = each(arguments["upstream"]), _forward(arguments)
             upstream += [None] * (len(each(self.op.shape(**given))) - len(upstream))
-            return [np.asarray(x) for x in run_backward(self.op, upstream, given)]
+            return [np.asarray(x) for x in self.op.run_backward(upstream, given)]
 
     def axes(self, name: str, rank: int, arguments: Arguments) -> str:
         """A letter for each axis of an input or an output, if it holds images or filters."""

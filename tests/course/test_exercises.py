@@ -12,7 +12,7 @@ import kitlib as kl
 from kitlib.course import catalogue, learner, source
 from kitlib.course.kinds import Backward, Code, Forward, Predict
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS
 from tests.course.answers import NOTEBOOKS, code_cells, pasted, run_cell
 
 LESSONS = catalogue.lessons()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kitlib.graph.arguments import bind
 from kitlib.graph.op import each, find_op
 from tests.helpers import assert_close, gradients_on, random_array, roundoff, run_on
 
@@ -43,7 +44,7 @@ def make_case(tf, name, dtype, number=0):
 
 def input_arrays(name, case):
     record = find_op(name)
-    return [x for _, x in record.inputs.named(record.bind(**case.arguments))]
+    return [x for _, x in record.inputs.named(bind(record, **case.arguments))]
 
 
 def in_tensorflow(tf, name, case):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import kitlib as kl
+from kitlib.graph.arguments import bind
 from kitlib.graph.dtypes import ANY, COMPLEX, INEXACT
-from kitlib.graph.op import find_op, no_gradient
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS, find_op, no_gradient
 from kitlib.ops.resize import COORDINATES, METHODS
 from tests.frameworks import cases_arrays, cases_elementwise, cases_images
 from tests.frameworks.comparison import (
@@ -145,7 +145,7 @@ def test_scatter_gradients(tf, name):
 def with_input(name, case, position, array):
     record, arrays = find_op(name), input_arrays(name, case)
     arrays[position] = array
-    return case._replace(arguments=record.inputs.replace(record.bind(**case.arguments), arrays))
+    return case._replace(arguments=record.inputs.replace(bind(record, **case.arguments), arrays))
 
 
 # The ops whose counterpart is one op of TensorFlow's, which does its own checking.

@@ -10,8 +10,8 @@ import numpy as np
 
 import kitlib as kl
 from kitlib.devices.arrays import current
+from kitlib.fast.segments import CHUNK
 from kitlib.graph.dtypes import FLOAT
-from kitlib.ops.fast.segments import CHUNK
 from kitlib.ops.windows import Windows, nhwc
 from tests.helpers import LAYOUTS, gradients_on, in_layout, roundoff, run_on
 

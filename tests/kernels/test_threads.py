@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import kitlib as kl
 from kitlib.devices import threads
-from kitlib.devices.threads import in_parallel, sum_in_parallel, thread_count
+from kitlib.fast.threads import in_parallel, sum_in_parallel, thread_count
 from kitlib.ops import windows
 from tests.helpers import assert_same
 

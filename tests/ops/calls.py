@@ -3,7 +3,7 @@
 import numpy as np
 
 import kitlib as kl
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS
 from tests.helpers import random_array
 
 

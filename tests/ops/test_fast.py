@@ -13,9 +13,7 @@ import pytest
 
 import kitlib as kl
 from kitlib.devices import threads
-from kitlib.graph.op import each
-from kitlib.ops import windows
-from kitlib.ops.fast import (
+from kitlib.fast import (
     conv,
     losses,
     norm,
@@ -28,6 +26,8 @@ from kitlib.ops.fast import (
     sums,
     unpool,
 )
+from kitlib.graph.op import each
+from kitlib.ops import windows
 from kitlib.ops.resize import COORDINATES, METHODS
 from tests.helpers import (
     FLOATS,

@@ -5,7 +5,7 @@ import pytest
 
 import kitlib as kl
 from kitlib.devices.arrays import current, on_gpu
-from kitlib.graph.gradients import run_backward
+from kitlib.graph.arguments import bind
 from kitlib.graph.op import each, find_op, no_gradient
 from tests.helpers import assert_close, assert_same, run_on
 from tests.ops.calls import IDS, calls
@@ -28,7 +28,7 @@ def forward_and_backward(record, arguments, device):
         return outputs
     with current(device):
         upstream = [y.copy() for y in outputs]
-        gradients = run_backward(record, upstream, arguments)
+        gradients = record.run_backward(upstream, arguments)
     for given, y in zip(upstream, outputs, strict=True):
         assert_same(kl.to_numpy(given), kl.to_numpy(y))
     return outputs + gradients
@@ -37,7 +37,7 @@ def forward_and_backward(record, arguments, device):
 @pytest.mark.parametrize(("name", "args"), CALLS, ids=IDS)
 def test_views_give_the_same_results_and_inputs_stay_as_they_were(device, name, args):
     record = find_op(name)
-    given = record.bind(*args)
+    given = bind(record, *args)
     results = []
     for place in (lambda x: kl.to_device(x.copy(), device), lambda x: strided(x, device)):
         arguments = record.inputs.map(lambda _, x, place=place: place(x), given)
@@ -56,7 +56,7 @@ def test_views_give_the_same_results_and_inputs_stay_as_they_were(device, name, 
 def test_empty_arrays_give_what_the_shape_rule_says(device, empty):
     for name, args in calls(**{empty: 0}):
         record = find_op(name)
-        arguments = record.bind(*args)
+        arguments = bind(record, *args)
         specs = each(record.shape(**arguments))
         results = each(run_on(device, name, *args))
         assert [(y.shape, y.dtype) for y in results] == specs, name

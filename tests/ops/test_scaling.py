@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from kitlib.graph.gradients import run_backward
+from kitlib.graph.arguments import bind
 from kitlib.graph.op import each, find_op, no_gradient
 from kitlib.ops.resize_taps import taps
 from kitlib.ops.segments import combine_by_index
@@ -42,7 +42,7 @@ def both_passes(name, args):
         outputs = each(record.function(*args))
         if record.backward not in (None, no_gradient) and outputs[0].dtype.kind in "fc":
             with np.errstate(all="ignore"):
-                run_backward(record, outputs, record.bind(*args))
+                record.run_backward(outputs, bind(record, *args))
 
     return work
 

@@ -13,8 +13,7 @@ import pytest
 import kitlib as kl
 from kitlib.devices.arrays import current, device_of
 from kitlib.graph.dtypes import ANY, INEXACT, is_inexact
-from kitlib.graph.op import each, no_gradient
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS, each, no_gradient
 from kitlib.shapes.broadcasting import compatible
 from kitlib.validate.comparing import expect, wrong_cells
 from kitlib.validate.families import find_subject

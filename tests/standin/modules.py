@@ -37,6 +37,7 @@ MOVERS = {
     "expand_dims": "axis",
     "moveaxis": "",
     "ones_like": "dtype",
+    "pad": "constant_values",
     "split": "axis",
     "stack": "axis",
     "take": "axis",
@@ -48,10 +49,11 @@ CALCULATORS = {
     **REDUCTIONS,
     "argsort": "axis kind",
     "bincount": "weights minlength",
-    "einsum": "",
+    "einsum": "optimize",
     "flatnonzero": "",
     "matmul": "out",
     "searchsorted": "side",
+    "tensordot": "axes",
 }
 
 
@@ -71,7 +73,10 @@ def _function(name, keywords, module=np):
                 first = [unwrap(x, moves) for x in first]
             else:
                 first = unwrap(first, moves)
-            rest = [x if name == "split" else unwrap(x, moves) for x in rest]
+            rest = [
+                x if name in ("split", "pad", "sliding_window_view") else unwrap(x, moves)
+                for x in rest
+            ]
             kwargs = {key: unwrap(value) for key, value in kwargs.items()}
             with np.errstate(all="ignore"):
                 result = no_wrapping(getattr(module, name), first, *rest, **kwargs)
@@ -141,7 +146,12 @@ for _name in UFUNCS.split():
     setattr(cupy, _name, _function(_name, "out"))
 cupy.add.at = _add_at
 cupy.lib = SimpleNamespace(
-    stride_tricks=SimpleNamespace(as_strided=_function("as_strided", "", np.lib.stride_tricks))
+    stride_tricks=SimpleNamespace(
+        **{
+            name: _function(name, "", np.lib.stride_tricks)
+            for name in ("as_strided", "sliding_window_view")
+        }
+    )
 )
 _pool = SimpleNamespace(free_bytes=lambda: 0, total_bytes=lambda: 0, malloc=None)
 cupy.get_default_memory_pool = lambda: _pool

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import kitlib as kl
-from kitlib.graph.op import no_gradient
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS, no_gradient
 from kitlib.validate.checks import Check
 from kitlib.validate.comparing import expect, wrong_cells
 from kitlib.validate.families import FAMILIES, any_op, find_subject

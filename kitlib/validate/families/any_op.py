@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import in_double
 from kitlib.graph.op import each
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.subjects import Knobs, Subject, Variants
 
 LAYOUTS = ("NHWC", "NCHW")

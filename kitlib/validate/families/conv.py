@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
-from kitlib.ops.windows import window_counts
+from kitlib.graph.parameters import Arguments
 from kitlib.shapes.attributes import per_axis
 from kitlib.shapes.layouts import as_nhwc, from_nhwc
 from kitlib.shapes.sizes import extent, transposed_size
+from kitlib.shapes.windows import window_counts
 from kitlib.validate.draws import Draw
 from kitlib.validate.families import geometry
 from kitlib.validate.families.geometry import Axis, channels_last, in_layout, taps, with_border

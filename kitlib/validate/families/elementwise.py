@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import INEXACT
-from kitlib.graph.registry import OPS
+from kitlib.graph.op import OPS
+from kitlib.graph.parameters import Arguments
 from kitlib.ops.reductions import unbroadcast
 from kitlib.validate.comparing import finite
 from kitlib.validate.draws import Draw

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
+from kitlib.graph.parameters import Arguments
 from kitlib.shapes.attributes import Pair, per_axis
 from kitlib.shapes.layouts import NCHW_TO_NHWC, NHWC_TO_NCHW
 from kitlib.shapes.sizes import extent, same_padding

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
+from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.draws import Draw
 from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants, sums_of_products

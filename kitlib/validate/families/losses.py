@@ -3,8 +3,8 @@
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import FLOAT
+from kitlib.graph.parameters import Arguments
 from kitlib.ops.losses import softmax
 from kitlib.validate.comparing import finite
 from kitlib.validate.draws import Draw

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import INEXACT, as_dtype
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.draws import Draw
 from kitlib.validate.families.geometry import channels_last, in_layout
 from kitlib.validate.subjects import Family, Knobs, Subject, Variants

@@ -6,9 +6,9 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.devices.contexts import setting
-from kitlib.graph.arguments import Arguments, Inputs
 from kitlib.graph.dtypes import FLOAT, accumulator
-from kitlib.graph.op import Op
+from kitlib.graph.op import OPS, Op
+from kitlib.graph.parameters import ONE, Arguments, Attribute, Inputs
 from kitlib.graph.rules import Spec, same_dtype
 from kitlib.graph.tensor import mode
 from kitlib.layers import BatchNorm
@@ -47,10 +47,14 @@ def _moving_shape(x: Spec, decay: float, data_format: str, **moving: Spec) -> tu
 
 MOVING_STATISTICS = Op(
     "moving_statistics",
-    Inputs(("x", "moving_mean", "moving_variance")),
+    Inputs(x=ONE, moving_mean=ONE, moving_variance=ONE),
     _moving_shape,
     moving_statistics,
-    parsers={"decay": number},
+    attributes={
+        "decay": Attribute(number),
+        "data_format": OPS["batch_norm"].attributes["data_format"],
+    },
+    outputs=("moving_mean", "moving_variance"),
 )
 
 

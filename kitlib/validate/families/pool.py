@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.draws import Draw
 from kitlib.validate.families import geometry
 from kitlib.validate.families.geometry import Axis, channels_last, in_layout, taps, with_border

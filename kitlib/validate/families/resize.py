@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
 from kitlib.graph.dtypes import in_double
+from kitlib.graph.parameters import Arguments
 from kitlib.ops import resize_taps
 from kitlib.ops.resize import COORDINATES, METHODS, image_axes
 from kitlib.validate.draws import Draw

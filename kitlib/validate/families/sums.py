@@ -3,7 +3,7 @@
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.arguments import Arguments
+from kitlib.graph.parameters import Arguments
 from kitlib.validate.draws import Draw
 from kitlib.validate.families.elementwise import broadcast_shapes
 from kitlib.validate.families.norm import draw_channels

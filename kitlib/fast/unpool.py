@@ -1,23 +1,31 @@
-"""Unpooling on the CPU, a few images at a time and without sorting."""
+"""Unpooling: on the CPU a few images at a time, without sorting, and on a GPU by kernels."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from kitlib.devices.arrays import Array
-from kitlib.devices.threads import in_parallel
+from kitlib.devices.arrays import Array, array_module, on_gpu
+from kitlib.fast.pieces import large_on_cpu, pieces
+from kitlib.fast.segments import add_rows, can_add
+from kitlib.fast.threads import in_parallel
+from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import is_inexact, widen
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.ops.pool import flat_indices, max_unpool2d
 
 
+@speeds_up(max_unpool2d)
 def unpooled(
     values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool
 ) -> Array | None:
+    sizes = (len(values), *output_shape[1:])
+    if on_gpu(values) and can_add(indices, wide := widen(values).reshape(-1)):
+        flat = flat_indices(indices, sizes, include_batch_in_index).reshape(-1)
+        zeros = array_module(wide).zeros(math.prod(sizes), wide.dtype)
+        return add_rows(zeros, flat, wide).reshape(sizes)
     if not (is_inexact(values) and large_on_cpu(values)):
         return None
     count = 1 if include_batch_in_index else len(values)
-    sizes = (len(values), *output_shape[1:])
     y = np.zeros((count, math.prod(sizes) // count), values.dtype)
     values, indices = values.reshape(count, -1), indices.reshape(count, -1)
     out_of_range = []
@@ -33,4 +41,4 @@ def unpooled(
             target[:] = np.bincount(places.reshape(-1), widen(given), target.size)
 
     in_parallel(compute, pieces(*y.shape), y)
-    return None if out_of_range else y.reshape(sizes)  # the op's own body words the error
+    return None if out_of_range else y.reshape(sizes)  # the definition words the error

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
+from kitlib.fast.windows import Block, Windows, blocks, in_planes
 from kitlib.graph.dtypes import widen
-from kitlib.ops.windows import Block, Windows, blocks, in_planes
 
 
 def patch_blocks(

@@ -5,13 +5,17 @@ import math
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.ops.fast.shortcuts import large_on_cpu
+from kitlib.fast.pieces import large_on_cpu
+from kitlib.graph.defining import speeds_up
+from kitlib.ops.reductions import reduce_sum
 
 DEPTH = 16  # terms that are added in float32, before going on in double precision
 WIDE = 64  # values in a row
 
 
-def total(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array | None:
+@speeds_up(reduce_sum)
+def down_the_rows(x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array | None:
+    axes = [a % x.ndim for a in axis or ()]
     leading, kept = len(axes), x.shape[len(axes) :]
     if not (large_on_cpu(x) and x.dtype == "float32" and x.flags.c_contiguous):
         return None

@@ -14,13 +14,14 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.devices.threads import in_parallel
-from kitlib.graph.dtypes import FLOAT, accumulator
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
-from kitlib.ops.pool_windows import Pool
-from kitlib.ops.unpool import max_unpool2d
-from kitlib.ops.window_axis import Axis, span
-from kitlib.ops.windows import nhwc
+from kitlib.fast.pieces import large_on_cpu, pieces
+from kitlib.fast.threads import in_parallel
+from kitlib.fast.window_axis import Axis, span
+from kitlib.fast.windows import Block, Windows, new_images
+from kitlib.graph.defining import speeds_up
+from kitlib.graph.dtypes import FLOAT, accumulator, widen
+from kitlib.ops import pool as ops
+from kitlib.ops.windows import channels_last
 
 _max = Kernel(__file__, "max_pool", FLOAT)
 _argmax = Kernel(__file__, "max_pool_argmax", FLOAT)
@@ -32,6 +33,27 @@ MOST_TAPS = 8  # along an axis. Longer sums need double precision, and on a GPU 
 LONG_RUN = 1024  # values in a row of memory, from which NumPy's loops are at full speed
 
 
+class Pool(Windows):
+    """The windows over a batch, which `images` holds with its channels last."""
+
+    def __init__(self, x: Array, ksize: Any, data_format: str, **sliding: Any) -> None:
+        self.images, self.data_format = channels_last(x, data_format), data_format
+        super().__init__(
+            *map(Axis._make, ops.pool_axes(x, ksize, data_format=data_format, **sliding))
+        )
+        self.lowest = ops.lowest(x)
+
+    def new_output(self, dtype: Any = None) -> Array:
+        """An uninitialised output, in x's layout."""
+        batch, _, _, channels = self.images.shape
+        return new_images(self.images, (batch, *self.outputs, channels), self.data_format, dtype)
+
+    def counts(self) -> Array:
+        """The real cells in each window, as [1, rows, columns, 1]."""
+        rows, columns = (ops.real_cells(self.images, (a,)) for a in (self.rows, self.columns))
+        return rows[:, :, None] * columns
+
+
 def _small_windows(x: Array, ksize: Any, **geometry: Any) -> Pool | None:
     """The windows, if this module is for them."""
     dense = geometry.get("dilations", (1, 1)) == (1, 1) and max(geometry["strides"]) <= MOST_TAPS
@@ -41,10 +63,11 @@ def _small_windows(x: Array, ksize: Any, **geometry: Any) -> Pool | None:
 
 def _launch(kernel: Kernel, pool: Pool, items: Array, *rest: Any) -> None:
     """Every kernel takes first the array that it has an item for each element of."""
-    arrays = [nhwc(a, pool.data_format) if on_gpu(a) else a for a in (items, *rest)]
+    arrays = [channels_last(a, pool.data_format) if on_gpu(a) else a for a in (items, *rest)]
     kernel(items.size, *arrays, pool.rows, pool.columns)
 
 
+@speeds_up(ops.max_pool2d)
 def maxima(x: Array, **geometry: Any) -> Array | None:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
@@ -62,6 +85,7 @@ def maxima(x: Array, **geometry: Any) -> Array | None:
     return y
 
 
+@speeds_up(ops.avg_pool2d)
 def averages(x: Array, **geometry: Any) -> Array | None:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
@@ -81,6 +105,7 @@ def averages(x: Array, **geometry: Any) -> Array | None:
     return None if overflowed else y
 
 
+@speeds_up(ops.max_pool_with_argmax)
 def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
@@ -110,22 +135,45 @@ def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
     return y, indices
 
 
+@speeds_up(ops.max_pool2d, backward=True)
 def max_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
     _, indices = with_argmax(x, False, **geometry)
     if not on_gpu(x):
-        return max_unpool2d(upstream, indices, x.shape)
+        return ops.max_unpool2d(upstream, indices, x.shape)
     dx = array_module(x).empty(x.shape, x.dtype)
     _launch(_max_backward, pool, dx, upstream, indices, _steps(pool, False))
     return dx
 
 
+@speeds_up(ops.max_pool_with_argmax, backward=True)
+def argmax_backward(
+    upstream: tuple[Array, Array], x: Array, include_batch_in_index: bool, **geometry: Any
+) -> Array | None:
+    return max_backward(upstream[0], x, **geometry) if on_gpu(x) else None
+
+
+@speeds_up(ops.avg_pool2d, backward=True)
 def average_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
-    if not on_gpu(x) or (pool := _small_windows(x, **geometry)) is None:
+    if on_gpu(x) and (pool := _small_windows(x, **geometry)):
+        dx = array_module(x).empty(x.shape, x.dtype)
+        _launch(_average_backward, pool, dx, upstream)
+        return dx
+    if max(geometry["ksize"]) <= MOST_TAPS or not upstream.size:
         return None
-    dx = array_module(x).empty(x.shape, x.dtype)
-    _launch(_average_backward, pool, dx, upstream)
+    # The definition takes a step for each tap. With few, large windows, `fold` takes one for each.
+    xp, pool = array_module(x), Pool(x, **geometry)
+    shares = widen(channels_last(upstream, pool.data_format)) / pool.counts()
+
+    def windows(block: Block) -> Array:
+        *pixels, channels = shares[block].shape
+        return xp.broadcast_to(
+            shares[block][:, :, :, None, None], (*pixels, *pool.kernel, channels)
+        )
+
+    dx = xp.empty(x.shape, x.dtype)
+    pool.fold(channels_last(dx, pool.data_format), shares, windows)
     return dx
 
 
@@ -182,7 +230,7 @@ def _slid(x: Array, axis: Axis, pairwise: Any) -> Array:
     return result[:, : starts : axis.stride]
 
 
-def _all_of(taps: list[Array], pairwise: Any, out: Array = None) -> Array:
+def _all_of(taps: list[Array], pairwise: Any, out: Array | None = None) -> Array:
     out = pairwise(taps[0], taps[1], out=out)
     return functools.reduce(functools.partial(pairwise, out=out), taps[2:], out)
 

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
-from kitlib.devices.threads import in_parallel
-from kitlib.ops.fast.segments import add_rows, can_add, sorting_order
-from kitlib.ops.fast.shortcuts import large_on_cpu, pieces
+from kitlib.fast.pieces import large_on_cpu, pieces
+from kitlib.fast.segments import add_rows, can_add, sorting_order
+from kitlib.fast.threads import in_parallel
+from kitlib.graph.defining import speeds_up
+from kitlib.ops.scatter import scatter_add, scatter_update
 from kitlib.ops.scatter_updates import Updates
 
 
+@speeds_up(scatter_add)
 def add(params: Array, indices: Array, updates: Array, **rest: Any) -> Array | None:
     if not can_add(indices, params):
         return None
@@ -18,6 +21,7 @@ def add(params: Array, indices: Array, updates: Array, **rest: Any) -> Array | N
     return add_rows(_copy(params), u.indices, u.rows) if u.rows.size else _copy(params)
 
 
+@speeds_up(scatter_update)
 def update(params: Array, indices: Array, updates: Array, **rest: Any) -> Array | None:
     if not (on_gpu(params) or large_on_cpu(updates)):
         return None

@@ -12,11 +12,14 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, device_of, move, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.devices.threads import in_parallel
+from kitlib.fast.pieces import aligned, large_on_cpu, pieces, slices
+from kitlib.fast.threads import in_parallel
+from kitlib.fast.windows import new_images
+from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import FLOAT, accumulator, is_inexact, widen
-from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces, slices
+from kitlib.ops.resize import resize
 from kitlib.ops.resize_taps import Taps, image_axes, taps
-from kitlib.ops.windows import new_images, nhwc
+from kitlib.ops.windows import channels_last
 from kitlib.shapes.attributes import Pair
 
 _resample = Kernel(__file__, "resample", FLOAT)
@@ -37,12 +40,14 @@ class Line(NamedTuple):
     backward: bool
 
 
+@speeds_up(resize)
 def forward(x: Array, size: Pair, data_format: str, **how: Any) -> Array | None:
     if how["method"] == "nearest":
         return _nearest(x, size, data_format, **how)
     return _resized(x, size, data_format, backward=False, **how)
 
 
+@speeds_up(resize, backward=True)
 def backward(upstream: Array, x: Array, size: Pair, data_format: str, **how: Any) -> Array | None:
     rows, columns = image_axes(x.ndim, data_format)
     return _resized(upstream, (x.shape[rows], x.shape[columns]), data_format, backward=True, **how)
@@ -104,14 +109,14 @@ def _with_kernel(x: Array, rows: Line, columns: Line, data_format: str) -> Array
     if min(counts) > 1 and counts[0] * counts[1] > 16:  # two passes then read less than one
         x = _with_kernel(widen(x), rows, columns._replace(outputs=columns.inputs), data_format)
         rows = rows._replace(inputs=rows.outputs)
-    images = nhwc(x, data_format)
+    images = channels_last(x, data_format)
     y = new_images(x, (len(x), rows.outputs, columns.outputs, images.shape[3]), data_format)
     tables = [
         move(table, device_of(x))
         for cells, weights in map(_taps, (rows, columns))
         for table in (cells.astype("int64"), weights.astype(accumulator(x.dtype)))
     ]
-    _resample(y.size, nhwc(y, data_format), images, *tables)
+    _resample(y.size, channels_last(y, data_format), images, *tables)
     return y
 
 
@@ -160,13 +165,13 @@ def _with_bands(x: Array, rows: Line, columns: Line, data_format: str) -> Array 
             _down(_across(source, columns), few, top, target)
 
     parts = pieces(len(images), size), pieces(len(bands), size // len(bands))
-    in_parallel(compute, itertools.product(*parts), x, uses_blas=True)
+    in_parallel(compute, itertools.product(*parts), x)
     if wild:
         return None
     return y if data_format == "NHWC" else y.reshape(*x.shape[:2], *y.shape[1:3])
 
 
-def _down(x: Array, bands: list[Band], top: int, y: Array = None) -> Array:
+def _down(x: Array, bands: list[Band], top: int, y: Array | None = None) -> Array:
     """Some bands of rows, from x, which starts at row `top`."""
     first = bands[0].outputs.start
     if y is None:
@@ -178,7 +183,7 @@ def _down(x: Array, bands: list[Band], top: int, y: Array = None) -> Array:
     return y
 
 
-def _across(x: Array, line: Line, y: Array = None) -> Array:
+def _across(x: Array, line: Line, y: Array | None = None) -> Array:
     images, rows, _, channels = x.shape
     if y is None:
         y = aligned((images, rows, line.outputs, channels), x.dtype)

@@ -11,9 +11,9 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.devices.threads import in_parallel
+from kitlib.fast.pieces import aligned, large_on_cpu, pieces
+from kitlib.fast.threads import in_parallel
 from kitlib.graph.dtypes import name_of
-from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces
 
 DTYPES = ("float32", "float64")
 _chunks = Kernel(__file__, "sum_chunks", DTYPES)
@@ -47,7 +47,11 @@ def can_add(indices: Array, rows: Array) -> bool:
 
 
 def add_rows(
-    y: Array, indices: Array, rows: Array, sources: Array = None, weights: Array = None
+    y: Array,
+    indices: Array,
+    rows: Array,
+    sources: Array | None = None,
+    weights: Array | None = None,
 ) -> Array:
     """y[indices[k]] += weights[k] · rows[sources[k]], in place. y must be contiguous."""
     in_order = not on_gpu(y) and sources is not None and (indices[:-1] <= indices[1:]).all()
@@ -62,7 +66,9 @@ def add_rows(
     return y
 
 
-def _with_kernels(y: Array, indices: Array, rows: Array, sources: Array, weights: Array) -> None:
+def _with_kernels(
+    y: Array, indices: Array, rows: Array, sources: Array, weights: Array | None
+) -> None:
     xp = array_module(y)
     terms = rows, sources, xp.empty(0, y.dtype) if weights is None else weights
     chunks = xp.empty((len(indices) // CHUNK, y.shape[1]), "float64")
@@ -73,7 +79,9 @@ def _with_kernels(y: Array, indices: Array, rows: Array, sources: Array, weights
     _add_runs(y.size, *terms, starts, chunks, groups, y)
 
 
-def _with_products(y: Array, indices: Array, rows: Array, sources: Array, weights: Array) -> None:
+def _with_products(
+    y: Array, indices: Array, rows: Array, sources: Array, weights: Array | None
+) -> None:
     rows = np.ascontiguousarray(rows)
     starts = np.flatnonzero(np.diff(indices, prepend=-1))
     lengths = np.diff(starts, append=len(indices))
@@ -95,10 +103,10 @@ def _with_products(y: Array, indices: Array, rows: Array, sources: Array, weight
         for n, runs in alike.items()
         for some in pieces(len(runs), y.shape[1] * -(-n // 16))
     ]
-    in_parallel(add, batches, y, uses_blas=weights is not None)
+    in_parallel(add, batches, y)
 
 
-def _sums(rows: Array, sources: Array, weights: Array) -> Array:
+def _sums(rows: Array, sources: Array, weights: Array | None) -> Array:
     """Σⱼ weights[i, j] · rows[sources[i, j]], for a few i at a time."""
     (count, length), width = sources.shape, rows.shape[1]
     if length == 1:
@@ -113,15 +121,3 @@ def _sums(rows: Array, sources: Array, weights: Array) -> Array:
         else:
             np.matmul(weights[some, None], terms, out=sums[some])
     return sums[:, 0]
-
-
-def sum_by_index(indices: Array, rows: Array, count: int) -> Array | None:
-    if not can_add(indices, rows):
-        return None
-    return add_rows(array_module(rows).zeros((count, *rows.shape[1:]), rows.dtype), indices, rows)
-
-
-def weighted_sums(rows: Array, inner: Array, values: Array, b: Array, count: int) -> Array | None:
-    if not can_add(rows, b):
-        return None
-    return add_rows(array_module(b).zeros((count, b.shape[1]), b.dtype), rows, b, inner, values)

@@ -7,8 +7,8 @@ Gathering windows is cheaper than adding them back.
 import numpy as np
 
 from kitlib.devices.arrays import Array, on_gpu
-from kitlib.ops.window_axis import Axis
-from kitlib.ops.windows import Windows
+from kitlib.fast.window_axis import Axis
+from kitlib.fast.windows import Windows
 
 
 def mirror_pays(filters: Array, windows: Windows, groups: int) -> bool:
@@ -32,7 +32,7 @@ def mirror(filters: Array, windows: Windows, groups: int) -> tuple[Array, Window
     *kernel, ins, outs = filters.shape
     turned = filters[::-1, ::-1].reshape(*kernel, ins, groups, outs // groups)
     swapped = turned.swapaxes(2, 4).reshape(*kernel, outs // groups, groups * ins)
-    return swapped, Windows.along(_mirrored(windows.rows), _mirrored(windows.columns))
+    return swapped, Windows(_mirrored(windows.rows), _mirrored(windows.columns))
 
 
 def _mirrored(axis: Axis) -> Axis:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.devices.threads import in_parallel
+from kitlib.fast.pieces import aligned, large_on_cpu, pieces
+from kitlib.fast.threads import in_parallel
+from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import accumulator, widen
-from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces
+from kitlib.ops import losses
 from kitlib.ops.segments import check_range
 
 
@@ -26,6 +28,7 @@ def _each_piece(finish: Callable[[slice, Array], None], logits: Array) -> None:
     in_parallel(compute, pieces(*matrix.shape), logits)
 
 
+@speeds_up(losses.softmax)
 def softmax(logits: Array, axis: int) -> Array | None:
     if not large_on_cpu(logits) or axis not in (-1, logits.ndim - 1):
         return None
@@ -39,15 +42,16 @@ def softmax(logits: Array, axis: int) -> Array | None:
     return y.reshape(logits.shape)
 
 
+@speeds_up(losses.sparse_softmax_cross_entropy)
 def cross_entropy(logits: Array, labels: Array) -> Array | None:
     if not large_on_cpu(logits):
         return None
     check_range("labels", labels, logits.shape[-1])
-    losses, flat = np.empty(labels.size, accumulator(logits.dtype)), labels.reshape(-1)
+    found, flat = np.empty(labels.size, accumulator(logits.dtype)), labels.reshape(-1)
 
     def finish(rows: slice, shifted: Array) -> None:
         chosen = shifted[np.arange(len(shifted)), flat[rows]]
-        losses[rows] = np.log(np.exp(shifted, out=shifted).sum(1)) - chosen
+        found[rows] = np.log(np.exp(shifted, out=shifted).sum(1)) - chosen
 
     _each_piece(finish, logits)
-    return losses.reshape(labels.shape)
+    return found.reshape(labels.shape)

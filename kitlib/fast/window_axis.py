@@ -5,21 +5,15 @@ Tap t of window o reads cell `o * stride + t * dilation - before`.
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kitlib.shapes.attributes import Pair
-from kitlib.shapes.sizes import output_size, same_padding
+from kitlib.shapes.windows import WindowAxis
 
 
-class Axis(NamedTuple):
-    """The windows along one axis."""
+class Axis(WindowAxis):
+    """The windows along one axis, with ways to work on some of them at a time."""
 
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    outputs: int
+    __slots__ = ()
 
     def reach(self, outputs: slice) -> slice:
         """The cells that some windows span, padding included."""
@@ -65,14 +59,6 @@ def landing(indices: slice, step: int, offset: int, cells: slice) -> tuple[slice
     stop = max(first, min(indices.stop, -((offset - cells.stop) // step)))
     start = first * step + offset - cells.start
     return slice(first, stop), slice(start, start + (stop - first) * step, step)
-
-
-@functools.lru_cache(maxsize=1024)
-def window_axis(n: int, kernel: int, stride: int, padding: str | Pair, dilation: int) -> Axis:
-    """The windows over n cells."""
-    outputs: Any = output_size(n, kernel, stride, padding, dilation)
-    amounts: Any = same_padding(n, kernel, stride, dilation) if padding == "SAME" else padding
-    return Axis(n, kernel, stride, dilation, 0 if padding == "VALID" else amounts[0], outputs)
 
 
 class Span(NamedTuple):

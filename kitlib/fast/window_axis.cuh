@@ -1,4 +1,4 @@
-// The windows along one axis, as Axis in window_axis.py has them.
+// The windows along one axis, as WindowAxis in shapes/windows.py has them.
 struct Axis {
   Index size, kernel, stride, dilation, before, outputs;
 

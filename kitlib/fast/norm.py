@@ -1,4 +1,4 @@
-"""The passes of batch norm, and GDN.
+"""Batch norm, sums for each channel, and GDN.
 
 The CPU works on tiles that stay in its cache from one step to the next. A GPU makes each pass with
 one kernel. Both see x as [outer, channels, inner], where inner is 1 if the channels are last.
@@ -12,9 +12,12 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.devices.threads import in_parallel, sum_in_parallel
+from kitlib.fast.pieces import aligned, large_on_cpu, pieces, slices
+from kitlib.fast.threads import in_parallel, sum_in_parallel
+from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import FLOAT, accumulator, name_of, widen
-from kitlib.ops.fast.shortcuts import aligned, large_on_cpu, pieces, slices
+from kitlib.ops import norm
+from kitlib.ops.reductions import reduce_sum
 from kitlib.shapes.layouts import channel_axis
 
 _lane_sums = Kernel(__file__, "lane_sums", FLOAT)
@@ -30,8 +33,7 @@ def _applies(x: Array) -> bool:
     return (large_on_cpu(x) and name_of(x.dtype) in FLOAT) or (_normalise.serves(x) and x.size > 0)
 
 
-def _three_axes(x: Array, data_format: str) -> Array:
-    axis = channel_axis(x.ndim, data_format)
+def _three_axes(x: Array, axis: int) -> Array:
     return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1)
 
 
@@ -61,15 +63,51 @@ class Tiles:
         return np.broadcast_to(widen(vector)[:, None], (self.copies, self.channels, inner)).copy()
 
 
-def sums(x: Array, data_format: str) -> Array | None:
-    return squares(x, None, data_format)
-
-
-def squares(x: Array, mean: Array | None, data_format: str) -> Array | None:
-    """Each channel's sum of (x − mean)², or with no mean, of x."""
+@speeds_up(norm.batch_norm)
+def batch_norm(
+    x: Array,
+    scale: Array,
+    offset: Array,
+    mean: Array | None,
+    variance: Array | None,
+    epsilon: float,
+    is_training: bool | None,
+    data_format: str,
+) -> tuple[Array, Array, Array] | None:
     if not _applies(x):
         return None
-    x, dtype = _three_axes(x, data_format), accumulator(x.dtype)
+    source = _three_axes(x, channel_axis(x.ndim, data_format))
+    count = x.size // source.shape[1]
+    if mean is None or variance is None:
+        mean = _sums(source) / count
+        variance = _sums(source, mean) / count
+        if not (on_gpu(x) or np.isfinite(variance).all()):  # a short sum may have overflowed
+            return None
+        returned = variance * (count / max(count - 1, 1))
+    else:
+        mean, returned = widen(mean).copy(), widen(variance).copy()
+    gain = widen(scale) / array_module(x).sqrt(widen(variance) + epsilon)
+    return _normalised(source, mean, gain, offset).reshape(x.shape), mean, returned
+
+
+@speeds_up(reduce_sum)
+def channel_sums(x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array | None:
+    """A sum over every axis but one, as the gradients of a bias and of batch norm have."""
+    kept = set(range(x.ndim)) - {a % x.ndim for a in axis or ()}
+    if not (axis and len(kept) == 1 and _applies(x) and x.flags.c_contiguous):
+        return None
+    source = _three_axes(x, min(kept))
+    if not on_gpu(x) and len(source) < 4:  # the CPU's short sums run down the leading axis
+        return None
+    found = _sums(source)
+    if not (on_gpu(x) or np.isfinite(found).all()):  # a short sum may have overflowed
+        return None
+    return found.reshape([n if a in kept else 1 for a, n in enumerate(x.shape)] if keepdims else -1)
+
+
+def _sums(x: Array, mean: Array | None = None) -> Array:
+    """Each channel's sum of (x − mean)², or with no mean, of x."""
+    dtype = accumulator(x.dtype)
     if on_gpu(x):
         return _sums_with_kernel(x, mean).astype(dtype)
     tiles = Tiles(x)
@@ -88,8 +126,7 @@ def squares(x: Array, mean: Array | None, data_format: str) -> Array | None:
 
     with np.errstate():  # which also puts the buffer's size back
         np.setbufsize(LONG_PLANE)
-        found = sum_in_parallel(share, tiles.of(x), x, 8 * tiles.channels)
-    return found.astype(dtype) if np.isfinite(found).all() else None  # a short sum can overflow
+        return sum_in_parallel(share, tiles.of(x), x).astype(dtype)
 
 
 def _sums_with_kernel(x: Array, mean: Array | None) -> Array:
@@ -103,15 +140,12 @@ def _sums_with_kernel(x: Array, mean: Array | None) -> Array:
     return partial.sum(axis=(0, 2))
 
 
-def normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: str) -> Array | None:
-    if not _applies(x):
-        return None
+def _normalised(x: Array, mean: Array, gain: Array, offset: Array) -> Array:
     y = aligned(x.shape, x.dtype, x)
-    source, target = _three_axes(x, data_format), _three_axes(y, data_format)
     if on_gpu(x):
-        _normalise(x.size, source, mean, gain, widen(offset), target)
+        _normalise(x.size, x, mean, gain, widen(offset), y)
         return y
-    tiles = Tiles(source)
+    tiles = Tiles(x)
     vectors = [tiles.spread(vector) for vector in (mean, gain, offset)]
 
     def compute(part: Any) -> None:
@@ -123,28 +157,26 @@ def normalised(x: Array, mean: Array, gain: Array, offset: Array, data_format: s
 
     with np.errstate():
         np.setbufsize(LONG_PLANE)
-        in_parallel(compute, zip(tiles.of(source), tiles.of(target), strict=True), x)
+        in_parallel(compute, zip(tiles.of(x), tiles.of(y), strict=True), x)
     return y
 
 
+@speeds_up(norm.gdn)
 def gdn(x: Array, beta: Array, gamma: Array, inverse: bool, data_format: str) -> Array | None:
     if not large_on_cpu(x):
         return None
     y, beta, gamma = np.empty(x.shape, x.dtype), widen(beta), widen(gamma)
-    source, target = _three_axes(x, data_format), _three_axes(y, data_format)
+    source, target = (_three_axes(a, channel_axis(x.ndim, data_format)) for a in (x, y))
     outer, channels, inner = source.shape
     if 1 < inner < DEPTH:
         return None
 
-    def compute(part: tuple[slice, slice]) -> None:
+    size = min(channels, 256)  # with more, the product needs many pixels to be at full speed
+    for part in itertools.product(pieces(outer, size * inner), pieces(inner, size)):
         tile = widen(source[part[0], :, part[1]])
         squared = tile * tile
-        norm = (squared[..., 0] @ gamma)[..., None] if inner == 1 else gamma.T @ squared
-        norm += beta[:, None]
+        total = (squared[..., 0] @ gamma)[..., None] if inner == 1 else gamma.T @ squared
+        total += beta[:, None]
         combine = np.multiply if inverse else np.divide
-        combine(tile, np.sqrt(norm, out=norm), out=target[part[0], :, part[1]], casting="unsafe")
-
-    size = min(channels, 256)  # with more, the product needs many pixels to be at full speed
-    parts = itertools.product(pieces(outer, size * inner), pieces(inner, size))
-    in_parallel(compute, parts, x, uses_blas=True)
+        combine(tile, np.sqrt(total, out=total), out=target[part[0], :, part[1]], casting="unsafe")
     return y

@@ -10,9 +10,9 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.devices.threads import in_parallel, sum_in_parallel
+from kitlib.fast.threads import in_parallel, sum_in_parallel
+from kitlib.fast.windows import Block, Windows, blocks, in_planes
 from kitlib.graph.dtypes import FLOAT, accumulator, widen
-from kitlib.ops.windows import Block, Windows, blocks, in_planes
 
 _forward = Kernel(__file__, "depthwise", (*FLOAT, "int32"))
 _input = Kernel(__file__, "depthwise_input", (*FLOAT, "int32"))
@@ -69,7 +69,7 @@ def backprop_filter(x: Array, windows: Windows, dy: Array) -> Array:
         sums = np.einsum("nrijm,nrm->ijm", rows, widen(dy[block]).reshape(*rows.shape[:2], -1))
         return sums.reshape(*windows.kernel, -1, x.shape[3]).sum(axis=2, keepdims=True)
 
-    return sum_in_parallel(share, _blocks(dy, windows), x, math.prod(shape) * 8)
+    return sum_in_parallel(share, _blocks(dy, windows), x)
 
 
 def _blocks(y: Array, windows: Windows) -> list[Block]:

@@ -3,14 +3,13 @@
 #include "window_axis.cuh"
 
 // An item is one channel of one window.
-KERNEL gather(Index count, Array<const T, 4> x, Array<Acc, 6> windows, Axis rows, Axis columns,
-              double fill) {
+KERNEL gather(Index count, Array<const T, 4> x, Array<Acc, 6> windows, Axis rows, Axis columns) {
   GRID_STRIDE(item, count) {
     auto [n, r, c, k] = unravel(item, x.shape[0], rows.outputs, columns.outputs, x.shape[3]).at;
     for (Index i = 0; i < rows.kernel; i++) {
       for (Index j = 0; j < columns.kernel; j++) {
         Index row = rows.cell(r, i), column = columns.cell(c, j);
-        windows(n, r, c, i, j, k) = row < 0 || column < 0 ? (Acc)fill : (Acc)x(n, row, column, k);
+        windows(n, r, c, i, j, k) = row < 0 || column < 0 ? (Acc)0 : (Acc)x(n, row, column, k);
       }
     }
   }

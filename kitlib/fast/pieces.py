@@ -1,32 +1,16 @@
-"""Put a faster way in front of a plain function, and cut work into pieces that fit the cache."""
+"""Cut work into pieces that fit the cache."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
-from kitlib.graph.op import Rule
 
 LARGE = 2**15  # with fewer values than this, setting up costs more than it saves
 PIECE = 2**17  # values
 LINE = 64  # bytes in a line of the cache
-
-
-def sped_up(shortcut: Rule) -> Callable[[Rule], Rule]:
-    """Try `shortcut` first. It takes the same arguments, and gives None where it does not apply."""
-
-    def decorate(plain: Rule) -> Rule:
-        @functools.wraps(plain)
-        def function(*args: Any, **kwargs: Any) -> Any:
-            result = shortcut(*args, **kwargs)
-            return plain(*args, **kwargs) if result is None else result
-
-        return function
-
-    return decorate
 
 
 def large_on_cpu(x: Array, values: int = 0) -> bool:
@@ -34,7 +18,7 @@ def large_on_cpu(x: Array, values: int = 0) -> bool:
     return max(x.size, values) >= LARGE and x.size > 0 and not on_gpu(x)
 
 
-def aligned(shape: Sequence[int], dtype: Any, like: Array = None) -> Array:
+def aligned(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Array:
     """An uninitialised array, on the CPU or beside `like`. A large one starts on a cache line.
 
     NumPy's own start 16 bytes past one, so that each of the widest stores touches two lines.

@@ -1,6 +1,6 @@
 // Pooling and its gradients. Arrays are indexed as NHWC, whichever way they lie in memory.
 // An item is one element of the first array.
-#include "../window_axis.cuh"
+#include "window_axis.cuh"
 
 struct Steps {  // how far a flat index moves along each axis
   Index image, row, column, channel;

@@ -1,0 +1,11 @@
+"""Speed-ups. Nothing here is needed to understand an op, or to get its result.
+
+A speed-up is a function under `@speeds_up(op)`. It takes the op's arguments, and gives the result
+of its definition up to rounding, or None where it does not apply.
+"""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
