@@ -36,7 +36,7 @@ def same(got: Any, want: Any, tolerance: float) -> bool:
         same_keys = isinstance(got, dict) and got.keys() == want.keys()
         return same_keys and all(same(got[key], want[key], tolerance) for key in want)
     if isinstance(want, list | tuple):
-        listed = isinstance(got, list | tuple | range) or np.ndim(as_numbers(got)) > 0  # type: ignore[arg-type]
+        listed = isinstance(got, list | tuple | range) or getattr(as_numbers(got), "ndim", 0) > 0
         pairs = listed and len(got) == len(want)
         return pairs and all(same(g, w, tolerance) for g, w in zip(got, want, strict=True))
     ours, theirs = as_numbers(want), as_numbers(got)

@@ -3,20 +3,17 @@
 import contextlib
 import inspect
 import io
-import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 from types import FrameType
 from typing import Any, get_args
 
 from kitlib.course import source
 from kitlib.course.compare import same
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG, Verdict
+from kitlib.course.parts import identify, in_kit
 
-KIT = str(Path(__file__).parents[1]) + os.sep
-WATCHED = ("graph", "layers", "ops", "shapes", "validate")
 ENOUGH_ALIKE = 12
 FILL_IN = "Fill in each `...`, and run this cell again."
 
@@ -127,20 +124,16 @@ class Guard:
                 hook(before)
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> None:
-        code = frame.f_code
-        if event != "call" or not code.co_filename.startswith(KIT) or self.borrowed:
+        if event != "call" or not in_kit(frame) or self.borrowed:
             return
         caller = frame.f_back
-        while caller and not caller.f_code.co_filename.startswith(KIT):
+        while caller and not in_kit(caller):
             caller = caller.f_back
         if not caller or caller.f_code is not Guard.__call__.__code__:
-            return  # the kit's own calls are its own business
-        part = Path(code.co_filename.removeprefix(KIT)).parts[0]
-        name = code.co_qualname.partition(".")[0]
-        if code.co_qualname == "op.<locals>.register.<locals>.function":
-            part, name = "ops", frame.f_locals["record"].name
-        allowed = name != self.deny and (name in self.allow or part in self.allow)
-        if code is self.solution.__code__:
+            return  # only the answer's own calls count, not those that the kit makes for it
+        if frame.f_code is self.solution.__code__:
             self.borrowed = "the exercise's own solution"
-        elif part in WATCHED and name != "<module>" and not allowed:
-            self.borrowed = f"kitlib's own `{name}`"
+        elif found := identify(frame):
+            part, name = found
+            if name == self.deny or (name not in self.allow and part not in self.allow):
+                self.borrowed = f"kitlib's own `{name}`"

@@ -12,8 +12,9 @@ import numpy as np
 
 from kitlib.course import source
 from kitlib.course.compare import difference, same
-from kitlib.course.guard import FILL_IN, NOWHERE, WATCHED, Guard, Stop
+from kitlib.course.guard import FILL_IN, NOWHERE, Guard, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
+from kitlib.course.parts import PARTS
 from kitlib.course.wording import brief, line_of, named, told
 from kitlib.validate import check, check_gradient
 
@@ -116,7 +117,7 @@ class Code(Exercise):
         as_given = "This is the code as it was given. Find its bug, and run this cell again."
         if unchanged and not self.diagnose_bug:
             return Verdict(NOT_ATTEMPTED, as_given)
-        guard = self._guard(answer) if own_work else Guard(answer, self.solution, WATCHED)
+        guard = self._guard(answer) if own_work else Guard(answer, self.solution, PARTS)
         guard.has_blank = bool(node and source.has_blank(node))
         try:
             verdict = self._judge(guard, seed)

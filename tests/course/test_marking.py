@@ -1,6 +1,9 @@
 """How answers of every shape are met, with lesson 3's exercises as the examples."""
 
+import contextlib
+import dataclasses
 import functools
+import inspect
 import sys
 
 import numpy as np
@@ -12,6 +15,7 @@ from kitlib.course.catalogue import find
 from kitlib.course.compare import same
 from kitlib.course.kinds import Judged
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG
+from kitlib.graph.op import find_op
 from tests.course.answers import pasted, run_cell
 
 CONV, PORT, SHAPE = map(find, ["conv/forward", "conv/port-weights", "conv/shape"])
@@ -68,7 +72,64 @@ def test_the_kit_may_not_do_the_work(body):
     assert "kitlib's own" in CONV.mark(written(CONV, body)).body
 
 
-def test_that_holds_under_a_debugger_which_keeps_its_hook():
+X, W = np.ones((1, 2, 2, 1), "float32"), np.ones((1, 1, 1, 1), "float32")
+TENSOR = kl.constant(X)
+
+
+@pytest.mark.parametrize(
+    ("use", "name", "part"),
+    [
+        (lambda: kl.conv2d(X, W), "conv2d", "ops"),
+        (lambda: kl.relu(TENSOR), "relu", "ops"),
+        (lambda: kl.scatter_add(np.ones(2), [0], [1.0]), "scatter_add", "ops"),
+        (lambda: kl.reshape.__wrapped__(X, (4,)), "reshape", "ops"),
+        (lambda: kl.gradients(TENSOR, TENSOR), "gradients", "graph"),
+        (lambda: kl.py_func(np.sin, [X], "float32"), "py_func", "graph"),
+        (lambda: kl.Variable(X).assign(X), "Variable", "graph"),
+        (lambda: TENSOR.numpy()[: TENSOR.ndim], "Tensor", "graph"),
+        (lambda: kl.layers.GDN(), "GDN", "layers"),
+        (lambda: kl.shapes.same_padding(3, 3), "same_padding", "shapes"),
+        (lambda: kl.assert_all_close(X, X), "assert_all_close", "validate"),
+    ],
+)
+def test_allow_takes_a_name_or_a_part(use, name, part):
+    others = {"ops", "graph", "layers", "shapes", "validate", "add", "constant"} - {part}
+    assert allowing([name], use).passed
+    assert allowing([part], use).passed
+    assert f"kitlib's own `{name}`" in allowing(others, use).body
+
+
+def test_allowing_tensors_does_not_allow_their_arithmetic():
+    assert not allowing(["Tensor"], lambda: TENSOR + 1).passed
+    assert allowing(["graph"], lambda: TENSOR + 1).passed
+
+
+def test_a_speed_up_counts_as_an_op():
+    speed_up = find_op("conv2d").speed_ups[0]
+
+    def use():
+        with contextlib.suppress(Exception):
+            speed_up(**dict.fromkeys(inspect.signature(kl.conv2d).parameters))
+
+    assert "kitlib's own" in allowing(["graph"], use).body
+    assert allowing(["ops"], use).passed
+
+
+def allowing(allow, use):
+    def solution() -> None: ...
+
+    def answer():
+        use()
+
+    return Judged("a/b", "B", solution, hints=[], allow=allow, judge=lambda f, _: f()).mark(answer)
+
+
+def test_an_op_is_never_allowed_in_its_own_exercise():
+    exercise = dataclasses.replace(CONV, allow=["ops", "conv2d"])
+    assert "kitlib's own `conv2d`" in exercise.mark(functools.partial(kl.conv2d)).body
+
+
+def test_the_guard_works_under_a_debugger_which_keeps_its_hook():
     before, debugger = sys.gettrace(), lambda *_: None
     sys.settrace(debugger)
     try:
