@@ -13,13 +13,13 @@ import numpy as np
 
 from kitlib.devices.arrays import to_numpy
 from kitlib.devices.contexts import force_cpu
+from kitlib.graph.op import OPS
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.widgets.axes import axes_of, laid_out, layout_of
 
 ATTRIBUTE = re.compile(r"(.*_)?(k?size|shape|stride|dilation|pad|padding|perm|axis|axes|split)s?")
 SHAPES = [(), (1,), (2,), (3,), (4,), (2, 2), (4, 2)]  # of an attribute that is given as an array
 FOLLOWS_LAYOUT = ("strides", "dilations", "ksize", "padding", "input_sizes", "output_shape")
-OUTPUTS = {"batch_norm": ("y", "mean", "variance"), "max_pool_with_argmax": ("y", "indices")}
 
 
 class Operand(NamedTuple):
@@ -51,6 +51,10 @@ class Call:
         name = getattr(getattr(self.function, "func", self.function), "__name__", "f")
         return "f" if name == "<lambda>" else name
 
+    @property
+    def is_op(self) -> bool:
+        return self.name in OPS and OPS[self.name].function is self.function
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """Every argument, given or not, in the order of the signature."""
@@ -76,7 +80,7 @@ class Call:
         taken = {operand.name for operand in self.inputs}
         stem = "out" if "y" in taken else "y"
         names = [stem] if len(results) == 1 else [f"{stem}{i}" for i in range(len(results))]
-        if len(known := OUTPUTS.get(self.name, ())) == len(results):
+        if len(known := OPS[self.name].outputs if self.name in OPS else ()) == len(results):
             names = [f"{name}_out" if name in taken else name for name in known]
         pairs = zip(names, results, strict=True)
         return [

@@ -38,7 +38,7 @@ def _options(call: Call, name: str, value: Any) -> list[Any]:
         return [None, *range(call.inputs[0].array.ndim)]
     if not isinstance(value, int | str | list | tuple):
         return []
-    if name == "padding" and str(getattr(call.function, "__module__", "")).startswith("kitlib."):
+    if name == "padding" and call.is_op:
         return ["VALID", "SAME", 1, 2]
     if isinstance(value, bool):
         return [False, True]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kitlib.devices.arrays import to_numpy
+from kitlib.devices.contexts import definitions_only
 from kitlib.graph.op import find_op
 from kitlib.widgets import still
 from kitlib.widgets.backward import Backward, Gradient, gradient, receivers, targets
@@ -75,7 +76,8 @@ class Explorer(Widget):
     def __init__(self, call: Call, backward: bool | str = False, upstream: Any = None) -> None:
         self._call, self._choices, self._targets = call, choices(call), targets(call)
         self._changes: dict[str, Any] = {}
-        self._evaluated = Evaluated(call)
+        with definitions_only():
+            self._evaluated = Evaluated(call)
         self._gradients: dict[str, Gradient] = {}  # for the present attributes
         if not self._evaluated.error and not receivers(self._evaluated.outputs):
             self._targets = []

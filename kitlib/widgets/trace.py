@@ -1,5 +1,6 @@
 """Everything that is known about one call: its arrays, the windows on them, and what feeds what."""
 
+import linecache
 import traceback
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -34,15 +35,11 @@ class Evaluated:
             self.outputs = call.outputs()
         except Exception as error:
             self.error = f"{type(error).__name__}: {error}"
-            code = getattr(call.function, "__code__", None)
-            own = code and not str(call.function.__module__).startswith("kitlib.")
-            for frame in traceback.extract_tb(error.__traceback__):
-                if (
-                    code
-                    and own
-                    and (frame.filename, frame.name) == (code.co_filename, code.co_name)
-                ):
-                    self.error += f"\nin {call.name}, line {frame.lineno}: {frame.line}"
+            code = None if call.is_op else getattr(call.function, "__code__", None)
+            for frame, number in traceback.walk_tb(error.__traceback__):
+                if frame.f_code is code:
+                    line = linecache.getline(frame.f_code.co_filename, number).strip()
+                    self.error += f"\nin {call.name}, line {number}: {line}"
 
     @cached_property
     def probe(self) -> Probe:

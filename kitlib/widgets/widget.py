@@ -9,11 +9,15 @@ from typing import Any
 import anywidget
 import traitlets
 
+from kitlib.devices.contexts import definitions_only
 from kitlib.widgets.static import STYLE, as_static_html
 
 
 class Widget(anywidget.AnyWidget):
-    """A subclass names its `_script`, and gives `_build`, `_controls`, `_picture` and a repr."""
+    """A subclass names its `_script`, and gives `_build`, `_controls`, `_picture` and a repr.
+
+    Scenes are built from the ops' definitions, so a fault in a speed-up cannot show in one.
+    """
 
     _script = ""
     _css = STYLE
@@ -24,7 +28,8 @@ class Widget(anywidget.AnyWidget):
 
     def __init__(self) -> None:
         self._esm = self._script + "export default { render };\n"
-        self._scene = self._build({})
+        with definitions_only():
+            self._scene = self._build({})
         super().__init__(_json=json.dumps(self._scene))
 
     def _build(self, settings: dict[str, int]) -> dict[str, Any]:
@@ -46,7 +51,8 @@ class Widget(anywidget.AnyWidget):
     @traitlets.observe("_settings")
     def _refresh(self, change: Any) -> None:
         try:
-            self._scene = self._build(self._settings)
+            with definitions_only():
+                self._scene = self._build(self._settings)
         except BaseException:  # JupyterLab would only log it, and leave a stale picture on show
             self._scene = self._scene | {"fault": traceback.format_exc()}
             raise

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kitlib.devices.contexts import definitions_only
 from kitlib.draw import largest, number
 from kitlib.draw.canvas import Canvas
 from kitlib.draw.cells import strength
@@ -31,14 +32,17 @@ def jacobian(f: Callable[..., Any], inputs: Sequence[Any], delta: float | None =
     if not isinstance(inputs, list | tuple) or not inputs:
         raise TypeError("jacobian: inputs must be a list, with one array per argument of f")
     inputs = [constant(x) for x in inputs]  # copies, which later cells cannot change
-    for x in [*inputs, *each(f(*inputs))]:
+    with definitions_only():
+        outputs = each(f(*inputs))
+    for x in [*inputs, *outputs]:
         if math.prod(np.shape(x)) > MOST_CELLS:
             raise ValueError(
                 f"jacobian: an array of shape {x.shape} is too large to draw: use inputs and "
                 f"outputs of at most {MOST_CELLS} cells, or call kl.compute_gradient"
             )
     compute = functools.cache(lambda step: compute_gradient(f, inputs, step))
-    compute(delta)  # a mistake in the call raises now
+    with definitions_only():
+        compute(delta)  # a mistake in the call raises now
 
     def draw(input: int, delta: float | None) -> Drawing:
         try:

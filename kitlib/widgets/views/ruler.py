@@ -53,7 +53,8 @@ def cells_read(n: int, kernel: int, stride: int, padding: Any, dilation: int) ->
 def _draw(n: int, kernel: int, stride: int, padding: Any, dilation: int) -> Drawing:
     same: Any = same_padding(n, kernel, stride, dilation)
     amounts = axis_padding(padding)
-    before, after = {"SAME": same, "VALID": (0, 0)}.get(amounts, amounts)  # type: ignore[arg-type]
+    named = {"SAME": same, "VALID": (0, 0)}
+    before, after = named[amounts] if isinstance(amounts, str) else amounts
     canvas, error = Canvas(), ""
     try:
         output_size(n, kernel, stride, padding, dilation)
