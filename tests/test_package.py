@@ -1,6 +1,7 @@
 """The package's structure: what imports what, and what it needs to be installed."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -55,6 +56,10 @@ def test_imports_run_one_way():
             else:
                 assert other not in ENTRIES, module
                 assert other.split(".")[1] in BELOW[module.split(".")[1]], (module, other)
+
+
+def test_there_is_no_import_circle():
+    graphlib.TopologicalSorter({module: own_imports(module) for module in MODULES}).prepare()
 
 
 def test_what_is_imported_is_declared_and_only_devices_imports_cupy():
