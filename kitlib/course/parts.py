@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 
 from kitlib import graph, layers, ops, shapes, validate
-from kitlib.graph.op import OPS, Op
+from kitlib.graph.op import OPS, Rule
 
 PARTS = {"graph": graph, "layers": layers, "ops": ops, "shapes": shapes, "validate": validate}
 KIT = str(Path(__file__).parents[1]) + os.sep
@@ -24,13 +24,21 @@ def in_kit(frame: FrameType) -> bool:
 
 def identify(frame: FrameType) -> tuple[str, str] | None:
     """The part, and the op, function or class. None for an import, or for code of no part."""
-    if any(frame.f_code is op.function.__code__ for op in OPS.values()):  # all ops share this code
-        return "ops", next(v.name for v in frame.f_locals.values() if isinstance(v, Op))
+    for op in OPS.values():
+        if _is_running(op.function, frame):
+            return "ops", op.name
     module = frame.f_globals["__name__"]
     part = _part_of(module)
     if part is None or frame.f_locals is frame.f_globals:
         return None
     return part, _names_in(module).get(frame.f_code, frame.f_code.co_name)
+
+
+def _is_running(function: Rule, frame: FrameType) -> bool:
+    """The ops' functions share their code, and differ in the variables that they close over."""
+    code = function.__code__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    return frame.f_code is code and all(frame.f_locals[n] is c.cell_contents for n, c in cells)
 
 
 def _part_of(module: str) -> str | None:

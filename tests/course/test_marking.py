@@ -15,7 +15,7 @@ from kitlib.course.catalogue import find
 from kitlib.course.compare import same
 from kitlib.course.kinds import Judged
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG
-from kitlib.graph.op import find_op
+from kitlib.graph.op import OPS
 from tests.course.answers import pasted, run_cell
 
 CONV, PORT, SHAPE = map(find, ["conv/forward", "conv/port-weights", "conv/shape"])
@@ -99,20 +99,28 @@ def test_allow_takes_a_name_or_a_part(use, name, part):
     assert f"kitlib's own `{name}`" in allowing(others, use).body
 
 
+def test_every_op_is_known_by_its_own_name():
+    for name in set(OPS) & set(kl.__all__):
+        use = functools.partial(try_calling, getattr(kl, name))
+        assert f"kitlib's own `{name}`" in allowing([], use).body
+        assert allowing([name], use).passed
+
+
 def test_allowing_tensors_does_not_allow_their_arithmetic():
     assert not allowing(["Tensor"], lambda: TENSOR + 1).passed
     assert allowing(["graph"], lambda: TENSOR + 1).passed
 
 
 def test_a_speed_up_counts_as_an_op():
-    speed_up = find_op("conv2d").speed_ups[0]
-
-    def use():
-        with contextlib.suppress(Exception):
-            speed_up(**dict.fromkeys(inspect.signature(kl.conv2d).parameters))
-
+    use = functools.partial(try_calling, OPS["conv2d"].speed_ups[0])
     assert "kitlib's own" in allowing(["graph"], use).body
     assert allowing(["ops"], use).passed
+
+
+def try_calling(function):
+    parameters = inspect.signature(function).parameters
+    with contextlib.suppress(Exception):  # it is enough that the call begins
+        function(**dict.fromkeys(parameters))
 
 
 def allowing(allow, use):
