@@ -1,7 +1,8 @@
 """Speed-ups. Nothing here is needed to understand an op, or to get its result.
 
 A speed-up is a function under `@speeds_up(op)`. It takes the op's arguments, and gives the result
-of its definition up to rounding, or None where it does not apply.
+of its definition up to rounding, or None where it does not apply. An op's speed-ups are tried in
+the order of their files' names, and from the top of each file.
 """
 
 import importlib

@@ -11,14 +11,13 @@ With groups, each matrix has a leading axis with one entry per group. The defini
 windows at once, which takes many times the input's memory. A block of them stays in the cache.
 """
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from kitlib.devices.arrays import Array
 from kitlib.fast import depthwise
 from kitlib.fast.conv_matrices import matrices, merged, patch_blocks, product, store_product
 from kitlib.fast.conv_mirror import mirror, mirror_pays
-from kitlib.fast.threads import in_parallel
+from kitlib.fast.threads import in_parallel, in_turn, sum_in_parallel
 from kitlib.fast.windows import Block, Windows, folds_in_planes, lengths, new_images
 from kitlib.graph.defining import speeds_up
 from kitlib.ops.conv import conv2d, conv2d_backprop_filter, conv2d_backprop_input
@@ -48,16 +47,8 @@ def _convolve(x: Array, filters: Array, windows: Windows, groups: int, y: Array)
     def compute(block: Block) -> None:
         store_product(y[block], matrices(windows.gather(x, block), groups), weights)
 
-    _each(compute, patch_blocks(y, filters.shape, windows, groups), x, weights)
-
-
-def _each(work: Callable[[Block], None], parts: Iterable[Block], x: Array, weights: Array) -> None:
-    import os
-
-    if weights.shape[2] == 1 or os.environ.get("BOTH"):
-        return in_parallel(work, parts, x)
-    for block in parts:
-        work(block)
+    share = in_parallel if weights.shape[2] == 1 else in_turn  # one column is too few for BLAS
+    share(compute, patch_blocks(y, filters.shape, windows, groups), x)
 
 
 @speeds_up(conv2d_backprop_input)
@@ -86,7 +77,7 @@ def input_in_blocks(
             rows = product(matrices(dy[block], groups), weights, folds_in_planes(dx))
             return merged(rows, lengths(block) + windows.kernel)
 
-        windows.fold(dx, dy, patches, uses_blas=True, copies=min(groups, 2))
+        windows.fold(dx, dy, patches, shared=weights.shape[1] == 1, copies=min(groups, 2))
     return result
 
 
@@ -110,7 +101,10 @@ def filter_in_blocks(
         patches = matrices(windows.gather(x, block), groups)
         return product(patches.swapaxes(1, 2), matrices(dy[block], groups))
 
-    shares = map(share, patch_blocks(dy, filter_sizes, windows, groups))
+    parts = patch_blocks(dy, filter_sizes, windows, groups)
+    if filter_sizes[2:] == (1, groups):  # depthwise: the shares are small, and too thin for BLAS
+        return merged(sum_in_parallel(share, parts, x), filter_sizes[:3])
+    shares = map(share, parts)
     total = next(shares)
     for term in shares:
         total += term

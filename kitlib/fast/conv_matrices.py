@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
-from kitlib.fast.windows import Block, Windows, blocks, in_planes
-from kitlib.graph.dtypes import widen
+from kitlib.fast.pieces import widened
+from kitlib.fast.windows import SMALLER, Block, Windows, blocks, in_planes
 
 
 def patch_blocks(
@@ -20,12 +20,13 @@ def patch_blocks(
     """y's pixels in blocks, each with room for its patches and their product."""
     rows, columns, ins, outs = filter_sizes
     skipped = min(windows.rows.stride * windows.columns.stride, rows * columns) - 1  # still padded
-    return blocks(y, (rows * columns + skipped) * ins * groups + min(groups, 2) * outs)
+    values = (rows * columns + skipped) * ins * groups + min(groups, 2) * outs
+    return blocks(y, values * (SMALLER if outs == groups else 1))
 
 
 def matrices(array: Array, groups: int) -> Array:
     """[a, b, c, *taps, channels] as a matrix per group: [groups, a·b·c, taps · its channels]."""
-    array = widen(array)
+    array = widened(array)
     rows = math.prod(array.shape[:3])
     planes = in_planes(array) and not on_gpu(array)
     overlapping = math.prod(array.shape[3:-1]) > 1 and not on_gpu(array)

@@ -11,7 +11,7 @@ import numpy as np
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
 from kitlib.fast.threads import in_parallel, sum_in_parallel
-from kitlib.fast.windows import Block, Windows, blocks, in_planes
+from kitlib.fast.windows import SMALLER, Block, Windows, blocks, in_planes
 from kitlib.graph.dtypes import FLOAT, accumulator, widen
 
 _forward = Kernel(__file__, "depthwise", (*FLOAT, "int32"))
@@ -76,7 +76,7 @@ def _blocks(y: Array, windows: Windows) -> list[Block]:
     """Away from stride 1 the windows are copied. Very long rows are cut, as their taps repeat."""
     taps, step = math.prod(windows.kernel), windows.rows.stride * windows.columns.stride
     light = step == 1 and taps * y.shape[2] * y.shape[3] < 2**18
-    return list(blocks(y, (3 if light else 2 * taps + 1) * y.shape[3]))
+    return list(blocks(y, SMALLER * (3 if light else 2 * taps + 1) * y.shape[3]))
 
 
 def _rows(windows: Array) -> Array:

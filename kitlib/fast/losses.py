@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.fast.pieces import aligned, large_on_cpu, pieces
+from kitlib.fast.pieces import large_on_cpu, pieces
 from kitlib.fast.threads import in_parallel
 from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import accumulator, widen
@@ -23,7 +23,7 @@ def _each_piece(finish: Callable[[slice, Array], None], logits: Array) -> None:
     def compute(rows: slice) -> None:
         part = np.ascontiguousarray(widen(matrix[rows]))
         largest = np.maximum.reduceat(part.reshape(-1), np.arange(0, part.size, part.shape[1]))
-        finish(rows, np.subtract(part, largest[:, None], out=aligned(part.shape, part.dtype)))
+        finish(rows, part - largest[:, None])
 
     in_parallel(compute, pieces(*matrix.shape), logits)
 
@@ -32,7 +32,7 @@ def _each_piece(finish: Callable[[slice, Array], None], logits: Array) -> None:
 def softmax(logits: Array, axis: int) -> Array | None:
     if not large_on_cpu(logits) or axis not in (-1, logits.ndim - 1):
         return None
-    y = aligned(logits.shape, logits.dtype).reshape(-1, logits.shape[-1])
+    y = np.empty(logits.shape, logits.dtype).reshape(-1, logits.shape[-1])
 
     def finish(rows: slice, shifted: Array) -> None:
         weights = np.exp(shifted, out=shifted)

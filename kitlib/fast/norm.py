@@ -1,4 +1,4 @@
-"""Batch norm, sums for each channel, and GDN.
+"""Batch norm and GDN.
 
 The CPU works on tiles that stay in its cache from one step to the next. A GPU makes each pass with
 one kernel. Both see x as [outer, channels, inner], where inner is 1 if the channels are last.
@@ -6,18 +6,16 @@ one kernel. Both see x as [outer, channels, inner], where inner is 1 if the chan
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.fast.pieces import aligned, large_on_cpu, pieces, slices
+from kitlib.fast.pieces import large_on_cpu, pieces, slices
 from kitlib.fast.threads import in_parallel, sum_in_parallel
 from kitlib.graph.defining import speeds_up
 from kitlib.graph.dtypes import FLOAT, accumulator, name_of, widen
 from kitlib.ops import norm
-from kitlib.ops.reductions import reduce_sum
 from kitlib.shapes.layouts import channel_axis
 
 _lane_sums = Kernel(__file__, "lane_sums", FLOAT)
@@ -29,11 +27,11 @@ LONG_PLANE = 512
 THREADS = 2**18  # enough to fill a large GPU
 
 
-def _applies(x: Array) -> bool:
+def applies(x: Array) -> bool:
     return (large_on_cpu(x) and name_of(x.dtype) in FLOAT) or (_normalise.serves(x) and x.size > 0)
 
 
-def _three_axes(x: Array, axis: int) -> Array:
+def three_axes(x: Array, axis: int) -> Array:
     return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1)
 
 
@@ -74,13 +72,13 @@ def batch_norm(
     is_training: bool | None,
     data_format: str,
 ) -> tuple[Array, Array, Array] | None:
-    if not _applies(x):
+    if not applies(x):
         return None
-    source = _three_axes(x, channel_axis(x.ndim, data_format))
+    source = three_axes(x, channel_axis(x.ndim, data_format))
     count = x.size // source.shape[1]
     if mean is None or variance is None:
-        mean = _sums(source) / count
-        variance = _sums(source, mean) / count
+        mean = sums(source) / count
+        variance = sums(source, mean) / count
         if not (on_gpu(x) or np.isfinite(variance).all()):  # a short sum may have overflowed
             return None
         returned = variance * (count / max(count - 1, 1))
@@ -90,22 +88,7 @@ def batch_norm(
     return _normalised(source, mean, gain, offset).reshape(x.shape), mean, returned
 
 
-@speeds_up(reduce_sum)
-def channel_sums(x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array | None:
-    """A sum over every axis but one, as the gradients of a bias and of batch norm have."""
-    kept = set(range(x.ndim)) - {a % x.ndim for a in axis or ()}
-    if not (axis and len(kept) == 1 and _applies(x) and x.flags.c_contiguous):
-        return None
-    source = _three_axes(x, min(kept))
-    if not on_gpu(x) and len(source) < 4:  # the CPU's short sums run down the leading axis
-        return None
-    found = _sums(source)
-    if not (on_gpu(x) or np.isfinite(found).all()):  # a short sum may have overflowed
-        return None
-    return found.reshape([n if a in kept else 1 for a, n in enumerate(x.shape)] if keepdims else -1)
-
-
-def _sums(x: Array, mean: Array | None = None) -> Array:
+def sums(x: Array, mean: Array | None = None) -> Array:
     """Each channel's sum of (x − mean)², or with no mean, of x."""
     dtype = accumulator(x.dtype)
     if on_gpu(x):
@@ -118,8 +101,7 @@ def _sums(x: Array, mean: Array | None = None) -> Array:
         if means is None:
             short = widen(tile).sum(0)
         else:
-            centred = aligned(tile.shape, dtype)
-            np.subtract(widen(tile), means[: tile.shape[1], some, : tile.shape[3]], out=centred)
+            centred = widen(tile) - means[: tile.shape[1], some, : tile.shape[3]]
             short = np.einsum("rcki,rcki->cki", centred, centred)
         result[some] = short.astype("float64").sum((0, 2))
         return result
@@ -141,14 +123,14 @@ def _sums_with_kernel(x: Array, mean: Array | None) -> Array:
 
 
 def _normalised(x: Array, mean: Array, gain: Array, offset: Array) -> Array:
-    y = aligned(x.shape, x.dtype, x)
+    y = array_module(x).empty(x.shape, x.dtype)
     if on_gpu(x):
         _normalise(x.size, x, mean, gain, widen(offset), y)
         return y
     tiles = Tiles(x)
     vectors = [tiles.spread(vector) for vector in (mean, gain, offset)]
 
-    def compute(part: Any) -> None:
+    def compute(part: tuple[tuple[Array, slice], ...]) -> None:
         (tile, some), (out, _) = part
         means, gains, offsets = (v[: tile.shape[1], some, : tile.shape[3]] for v in vectors)
         wide = np.subtract(widen(tile), means, out=out if out.dtype == means.dtype else None)
@@ -166,7 +148,7 @@ def gdn(x: Array, beta: Array, gamma: Array, inverse: bool, data_format: str) ->
     if not large_on_cpu(x):
         return None
     y, beta, gamma = np.empty(x.shape, x.dtype), widen(beta), widen(gamma)
-    source, target = (_three_axes(a, channel_axis(x.ndim, data_format)) for a in (x, y))
+    source, target = (three_axes(a, channel_axis(x.ndim, data_format)) for a in (x, y))
     outer, channels, inner = source.shape
     if 1 < inner < DEPTH:
         return None

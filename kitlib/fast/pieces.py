@@ -1,16 +1,12 @@
 """Cut work into pieces that fit the cache."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from kitlib.devices.arrays import Array, array_module, on_gpu
+from kitlib.devices.arrays import Array, on_gpu
+from kitlib.graph.dtypes import widen
 
 LARGE = 2**15  # with fewer values than this, setting up costs more than it saves
 PIECE = 2**17  # values
-LINE = 64  # bytes in a line of the cache
 
 
 def large_on_cpu(x: Array, values: int = 0) -> bool:
@@ -18,15 +14,19 @@ def large_on_cpu(x: Array, values: int = 0) -> bool:
     return max(x.size, values) >= LARGE and x.size > 0 and not on_gpu(x)
 
 
-def aligned(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Array:
-    """An uninitialised array, on the CPU or beside `like`. A large one starts on a cache line.
-
-    NumPy's own start 16 bytes past one, so that each of the widest stores touches two lines.
-    """
-    if math.prod(shape) < LARGE or on_gpu(like):
-        return array_module(like).empty(shape, dtype)
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, "uint8")
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE)
+def widened(x: Array) -> Array:
+    """As `widen`, but faster from float16, which NumPy converts one value at a time."""
+    if x.dtype != np.float16 or not large_on_cpu(x):
+        return widen(x)
+    signed, unsigned = x.view("int16"), x.view("uint16")
+    if signed.max() >= 0x7C00 or unsigned.max() >= 0xFC00:  # an infinity or a NaN
+        return widen(x)
+    bits = signed.astype("int32")
+    bits <<= 13  # a float32 has 13 more bits of fraction
+    bits &= ~0x70000000  # and 3 more of exponent, which now hold copies of the sign
+    y = bits.view("float32")
+    y *= 2.0**112  # its exponent counts from −127, not from −15
+    return y
 
 
 def slices(count: int, step: int) -> list[slice]:

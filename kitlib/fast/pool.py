@@ -6,7 +6,6 @@ On a GPU each op is one kernel.
 
 import functools
 import itertools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,14 +13,15 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.fast.pieces import large_on_cpu, pieces
+from kitlib.fast.pieces import pieces
+from kitlib.fast.pool_windows import Pool
 from kitlib.fast.threads import in_parallel
 from kitlib.fast.window_axis import Axis, span
-from kitlib.fast.windows import Block, Windows, new_images
 from kitlib.graph.defining import speeds_up
-from kitlib.graph.dtypes import FLOAT, accumulator, widen
+from kitlib.graph.dtypes import FLOAT, accumulator
 from kitlib.ops import pool as ops
 from kitlib.ops.windows import channels_last
+from kitlib.shapes.attributes import Pair
 
 _max = Kernel(__file__, "max_pool", FLOAT)
 _argmax = Kernel(__file__, "max_pool_argmax", FLOAT)
@@ -30,35 +30,19 @@ _average = Kernel(__file__, "avg_pool", FLOAT)
 _average_backward = Kernel(__file__, "avg_pool_backward", FLOAT)
 
 MOST_TAPS = 8  # along an axis. Longer sums need double precision, and on a GPU more threads
+WIDEST = 16  # cells in a window or a stride. The CPU pads the image, and reads every cell
 LONG_RUN = 1024  # values in a row of memory, from which NumPy's loops are at full speed
 
 
-class Pool(Windows):
-    """The windows over a batch, which `images` holds with its channels last."""
-
-    def __init__(self, x: Array, ksize: Any, data_format: str, **sliding: Any) -> None:
-        self.images, self.data_format = channels_last(x, data_format), data_format
-        super().__init__(
-            *map(Axis._make, ops.pool_axes(x, ksize, data_format=data_format, **sliding))
-        )
-        self.lowest = ops.lowest(x)
-
-    def new_output(self, dtype: Any = None) -> Array:
-        """An uninitialised output, in x's layout."""
-        batch, _, _, channels = self.images.shape
-        return new_images(self.images, (batch, *self.outputs, channels), self.data_format, dtype)
-
-    def counts(self) -> Array:
-        """The real cells in each window, as [1, rows, columns, 1]."""
-        rows, columns = (ops.real_cells(self.images, (a,)) for a in (self.rows, self.columns))
-        return rows[:, :, None] * columns
-
-
-def _small_windows(x: Array, ksize: Any, **geometry: Any) -> Pool | None:
+def _small_windows(x: Array, ksize: Pair, **geometry: Any) -> Pool | None:
     """The windows, if this module is for them."""
-    dense = geometry.get("dilations", (1, 1)) == (1, 1) and max(geometry["strides"]) <= MOST_TAPS
-    wanted = _max.serves(x) or (dense and large_on_cpu(x))
-    return Pool(x, ksize, **geometry) if wanted and max(ksize) <= MOST_TAPS else None
+    if max(ksize) > MOST_TAPS or not x.size:
+        return None
+    pool = Pool(x, ksize=ksize, **geometry)
+    if on_gpu(x):
+        return pool if _max.serves(x) else None
+    compact = all(max(a.span, a.stride) <= WIDEST for a in (pool.rows, pool.columns))
+    return pool if compact else None
 
 
 def _launch(kernel: Kernel, pool: Pool, items: Array, *rest: Any) -> None:
@@ -106,9 +90,15 @@ def averages(x: Array, **geometry: Any) -> Array | None:
 
 
 @speeds_up(ops.max_pool_with_argmax)
-def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
+def with_argmax(
+    x: Array, include_batch_in_index: bool, **geometry: Any
+) -> tuple[Array, Array] | None:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
+    return _with_argmax(x, pool, include_batch_in_index)
+
+
+def _with_argmax(x: Array, pool: Pool, include_batch_in_index: bool) -> tuple[Array, Array]:
     y, indices = pool.new_output(), pool.new_output("int64")
     if on_gpu(x):
         _launch(_argmax, pool, y, x, indices, _steps(pool, include_batch_in_index))
@@ -121,7 +111,7 @@ def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
     top, left = (np.arange(a.outputs) * a.stride - a.before for a in (pool.rows, pool.columns))
     row_starts = top * (width * channels)
     column_starts = left[:, None] * channels + np.arange(channels)
-    tap_starts = np.array([(i * width + j) * channels for i, j in np.ndindex(pool.kernel)])
+    tap_starts = np.array([(i * width + j) * channels for i, j in _offsets(pool)])
 
     def compute(some: slice, rows: slice) -> None:
         region = _region(images[some], pool, rows, pool.lowest)
@@ -139,7 +129,7 @@ def with_argmax(x: Array, include_batch_in_index: bool, **geometry: Any) -> Any:
 def max_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
     if (pool := _small_windows(x, **geometry)) is None:
         return None
-    _, indices = with_argmax(x, False, **geometry)
+    _, indices = _with_argmax(x, pool, False)
     if not on_gpu(x):
         return ops.max_unpool2d(upstream, indices, x.shape)
     dx = array_module(x).empty(x.shape, x.dtype)
@@ -156,24 +146,10 @@ def argmax_backward(
 
 @speeds_up(ops.avg_pool2d, backward=True)
 def average_backward(upstream: Array, x: Array, **geometry: Any) -> Array | None:
-    if on_gpu(x) and (pool := _small_windows(x, **geometry)):
-        dx = array_module(x).empty(x.shape, x.dtype)
-        _launch(_average_backward, pool, dx, upstream)
-        return dx
-    if max(geometry["ksize"]) <= MOST_TAPS or not upstream.size:
+    if not on_gpu(x) or (pool := _small_windows(x, **geometry)) is None:
         return None
-    # The definition takes a step for each tap. With few, large windows, `fold` takes one for each.
-    xp, pool = array_module(x), Pool(x, **geometry)
-    shares = widen(channels_last(upstream, pool.data_format)) / pool.counts()
-
-    def windows(block: Block) -> Array:
-        *pixels, channels = shares[block].shape
-        return xp.broadcast_to(
-            shares[block][:, :, :, None, None], (*pixels, *pool.kernel, channels)
-        )
-
-    dx = xp.empty(x.shape, x.dtype)
-    pool.fold(channels_last(dx, pool.data_format), shares, windows)
+    dx = array_module(x).empty(x.shape, x.dtype)
+    _launch(_average_backward, pool, dx, upstream)
     return dx
 
 
@@ -208,31 +184,38 @@ def _region(images: Array, pool: Pool, outputs: slice, fill: float) -> Array:
     return region
 
 
-def _reduced(region: Array, pool: Pool, pairwise: Any) -> Array:
+def _reduced(region: Array, pool: Pool, pairwise: np.ufunc) -> Array:
     images, height, width, channels = region.shape
     rows = _slid(region.reshape(images, height, -1), pool.rows, pairwise)
     both = _slid(rows.reshape(-1, width, channels), pool.columns, pairwise)
     return both.reshape(images, -1, *both.shape[1:])[:, :, : pool.columns.outputs]
 
 
-def _slid(x: Array, axis: Axis, pairwise: Any) -> Array:
+def _slid(x: Array, axis: Axis, pairwise: np.ufunc) -> Array:
     """Reduce each window along the middle axis of x, which is padded already."""
-    starts, run = x.shape[1] - axis.kernel + 1, x.shape[2]
+    starts, run = x.shape[1] - axis.span + 1, x.shape[2]
+    offsets = range(0, axis.span, axis.dilation)
     if axis.kernel == 1:
         return x[:, :: axis.stride]
     if run >= LONG_RUN:
-        return _all_of([x[:, i : i + starts : axis.stride] for i in range(axis.kernel)], pairwise)
+        return _all_of([x[:, i : i + starts : axis.stride] for i in offsets], pairwise)
     # Short runs are slow. So slide along the whole of memory, and drop the unwanted windows.
     flat, result = x.reshape(-1), np.empty(x.shape, x.dtype)
-    count = flat.size - (axis.kernel - 1) * run
-    taps = [flat[i * run :][:count] for i in range(axis.kernel)]
+    count = flat.size - offsets[-1] * run
+    taps = [flat[i * run :][:count] for i in offsets]
     _all_of(taps, pairwise, result.reshape(-1)[:count])
     return result[:, : starts : axis.stride]
 
 
-def _all_of(taps: list[Array], pairwise: Any, out: Array | None = None) -> Array:
+def _all_of(taps: list[Array], pairwise: np.ufunc, out: Array | None = None) -> Array:
     out = pairwise(taps[0], taps[1], out=out)
     return functools.reduce(functools.partial(pairwise, out=out), taps[2:], out)
+
+
+def _offsets(pool: Pool) -> list[tuple[int, ...]]:
+    """Each tap's row and column, from its window's first cell."""
+    axes = pool.rows, pool.columns
+    return list(itertools.product(*(range(0, a.span, a.dilation) for a in axes)))
 
 
 def _first_tap(region: Array, best: Array, pool: Pool, outputs: slice) -> Array:
@@ -243,7 +226,7 @@ def _first_tap(region: Array, best: Array, pool: Pool, outputs: slice) -> Array:
     if not least > pool.lowest:  # padding could pass for the maximum, or there is a NaN
         real = _region(np.ones((1, *pool.images.shape[1:3], 1), bool), pool, outputs, False)
     missed, count = np.ones(best.shape, bool), np.zeros(best.shape, "uint8")
-    for i, j in itertools.islice(np.ndindex(pool.kernel), math.prod(pool.kernel) - 1):
+    for i, j in _offsets(pool)[:-1]:
         tap = np.s_[:, i : i + rows * down : down, j : j + columns * across : across]
         values = region[tap]
         differs = values != best

@@ -12,7 +12,7 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, device_of, move, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.fast.pieces import aligned, large_on_cpu, pieces, slices
+from kitlib.fast.pieces import large_on_cpu, pieces, slices
 from kitlib.fast.threads import in_parallel
 from kitlib.fast.windows import new_images
 from kitlib.graph.defining import speeds_up
@@ -26,6 +26,7 @@ _resample = Kernel(__file__, "resample", FLOAT)
 
 BAND = 16  # outputs in a block of the matrix
 FEW_CHANNELS = 8
+SMALL_PRODUCT = 500_000  # multiplications. With more, BLAS's threads would compete with ours
 MOST_RATIO = 64  # beyond it, one output's sum is too long for a single thread
 
 
@@ -63,7 +64,7 @@ def _nearest(x: Array, size: Pair, data_format: str, **how: Any) -> Array | None
         for n, outputs in zip((height, width), size, strict=True)
     )
     images = np.ascontiguousarray(x).reshape(-1, height * width, channels)
-    y = aligned((len(images), *size, channels), x.dtype)
+    y = np.empty((len(images), *size, channels), x.dtype)
 
     def copy(part: tuple[slice, slice]) -> None:  # "clip" spares `take` a buffer
         images[part[0]].take(rows[part[1], None] * width + columns, 1, y[part], "clip")
@@ -148,7 +149,7 @@ def _with_bands(x: Array, rows: Line, columns: Line, data_format: str) -> Array 
         return None  # a thin image has too few lines to repay making the matrices
     dtype = accumulator(x.dtype) if is_inexact(x) else np.dtype("float32")
     images = x if data_format == "NHWC" else x.reshape(-1, *x.shape[2:], 1)
-    y = aligned((len(images), rows.outputs, columns.outputs, images.shape[3]), dtype)
+    y = np.empty((len(images), rows.outputs, columns.outputs, images.shape[3]), dtype)
     bands, size = _bands(rows, dtype), max(images[0].size, y[0].size) // 4
     wild = []
 
@@ -175,18 +176,20 @@ def _down(x: Array, bands: list[Band], top: int, y: Array | None = None) -> Arra
     """Some bands of rows, from x, which starts at row `top`."""
     first = bands[0].outputs.start
     if y is None:
-        y = aligned((len(x), bands[-1].outputs.stop - first, *x.shape[2:]), x.dtype)
+        y = np.empty((len(x), bands[-1].outputs.stop - first, *x.shape[2:]), x.dtype)
     source, target = x.reshape(*x.shape[:2], -1), y.reshape(*y.shape[:2], -1)
     for outputs, cells, matrix in bands:
         read = source[:, cells.start - top : cells.stop - top]
-        np.matmul(matrix, read, out=target[:, outputs.start - first : outputs.stop - first])
+        written = target[:, outputs.start - first : outputs.stop - first]
+        for some in slices(read.shape[2], max(SMALL_PRODUCT // matrix.size, 1)):
+            np.matmul(matrix, read[..., some], out=written[..., some])
     return y
 
 
 def _across(x: Array, line: Line, y: Array | None = None) -> Array:
     images, rows, _, channels = x.shape
     if y is None:
-        y = aligned((images, rows, line.outputs, channels), x.dtype)
+        y = np.empty((images, rows, line.outputs, channels), x.dtype)
     if channels >= FEW_CHANNELS:
         for outputs, cells, matrix in _bands(line, x.dtype):
             np.matmul(matrix, x[:, :, cells], out=y[:, :, outputs])

@@ -9,8 +9,7 @@ from kitlib.fast.pieces import large_on_cpu, pieces
 from kitlib.fast.segments import add_rows, can_add, sorting_order
 from kitlib.fast.threads import in_parallel
 from kitlib.graph.defining import speeds_up
-from kitlib.ops.scatter import scatter_add, scatter_update
-from kitlib.ops.scatter_updates import Updates
+from kitlib.ops.scatter import Updates, scatter_add, scatter_update
 
 
 @speeds_up(scatter_add)

@@ -11,7 +11,7 @@ import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.fast.pieces import aligned, large_on_cpu, pieces
+from kitlib.fast.pieces import large_on_cpu, pieces
 from kitlib.fast.threads import in_parallel
 from kitlib.graph.dtypes import name_of
 
@@ -112,8 +112,8 @@ def _sums(rows: Array, sources: Array, weights: Array | None) -> Array:
     if length == 1:
         return rows.take(sources[:, 0], 0) if weights is None else rows[sources[:, 0]] * weights
     parts = pieces(count, 2 * length * width)
-    sums = aligned((count, 1, width), rows.dtype)
-    room = aligned((parts[0].stop, length, width), rows.dtype)
+    sums = np.empty((count, 1, width), rows.dtype)
+    room = np.empty((parts[0].stop, length, width), rows.dtype)
     for some in parts:  # "clip" spares `take` a buffer
         terms = rows.take(sources[some], 0, room[: some.stop - some.start], "clip")
         if weights is None:

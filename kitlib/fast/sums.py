@@ -1,10 +1,11 @@
-"""Sums down the leading axes. Converting every value to double precision would take longer."""
+"""Long sums, without converting every value to double precision."""
 
 import math
 
 import numpy as np
 
-from kitlib.devices.arrays import Array
+from kitlib.devices.arrays import Array, on_gpu
+from kitlib.fast import norm
 from kitlib.fast.pieces import large_on_cpu
 from kitlib.graph.defining import speeds_up
 from kitlib.ops.reductions import reduce_sum
@@ -28,3 +29,18 @@ def down_the_rows(x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Arr
     if not np.isfinite(sums).all():  # a short sum can overflow
         return None
     return sums.astype(x.dtype).reshape((1,) * leading * keepdims + kept)
+
+
+@speeds_up(reduce_sum)
+def for_each_channel(x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array | None:
+    """A sum over every axis but one, as the gradients of a bias and of batch norm have."""
+    kept = set(range(x.ndim)) - {a % x.ndim for a in axis or ()}
+    if not (axis and len(kept) == 1 and norm.applies(x) and x.flags.c_contiguous):
+        return None
+    source = norm.three_axes(x, min(kept))
+    if not on_gpu(x) and len(source) < 4:  # the CPU's short sums run down the leading axis
+        return None
+    found = norm.sums(source)
+    if not (on_gpu(x) or np.isfinite(found).all()):  # a short sum may have overflowed
+        return None
+    return found.reshape([n if a in kept else 1 for a, n in enumerate(x.shape)] if keepdims else -1)

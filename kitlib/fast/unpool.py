@@ -1,7 +1,6 @@
 """Unpooling: on the CPU a few images at a time, without sorting, and on a GPU by kernels."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from kitlib.ops.pool import flat_indices, max_unpool2d
 
 @speeds_up(max_unpool2d)
 def unpooled(
-    values: Array, indices: Array, output_shape: Any, include_batch_in_index: bool
+    values: Array, indices: Array, output_shape: tuple[int, ...], include_batch_in_index: bool
 ) -> Array | None:
     sizes = (len(values), *output_shape[1:])
     if on_gpu(values) and can_add(indices, wide := widen(values).reshape(-1)):

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kitlib.devices.arrays import Array, array_module, on_gpu
 from kitlib.devices.kernels import Kernel
-from kitlib.fast.pieces import aligned
-from kitlib.fast.threads import in_parallel
+from kitlib.fast.pieces import widened
+from kitlib.fast.threads import in_parallel, in_turn
 from kitlib.fast.window_axis import Axis, span
 from kitlib.graph.dtypes import FLOAT, accumulator
 from kitlib.ops.windows import channels_last
@@ -25,16 +26,19 @@ from kitlib.shapes.windows import window_axes
 
 Block: TypeAlias = tuple[slice, ...]  # some images, rows and columns
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 6 * 2**20
 GPU_BLOCK_BYTES = 24 * 2**20  # a GPU needs more work at a time to keep it busy
+SMALLER = 2  # so many times, where each thread has a block of its own
 
 _gather = Kernel(__file__, "gather", (*FLOAT, "int32"))
 _fold = Kernel(__file__, "fold", (*FLOAT, "int32"))
 
 
-def new_images(like: Array, shape: Sequence[int], data_format: str, dtype: Any = None) -> Array:
+def new_images(
+    like: Array, shape: Sequence[int], data_format: str, dtype: DTypeLike | None = None
+) -> Array:
     """An uninitialised array in a layout, from (batch, rows, columns, channels)."""
-    return aligned(from_nhwc(shape, data_format), dtype or like.dtype, like)
+    return array_module(like).empty(from_nhwc(shape, data_format), dtype or like.dtype)
 
 
 def in_planes(x: Array) -> bool:
@@ -66,8 +70,6 @@ def blocks(x: Array, values_per_pixel: int, within: Block | None = None) -> Iter
     cuts = []
     for axis, part in enumerate(within):
         count = -(-sizes[axis] // max(room // math.prod(sizes[axis + 1 :]), 1))
-        if 2 < count < 8 and not on_gpu(x) and math.prod(sizes[:axis]) == 1:
-            count = min(4 if count <= 4 else 8, sizes[axis])  # a few blocks must share out evenly
         edges = [part.start + i * sizes[axis] // count for i in range(count + 1)]
         cuts.append(list(map(slice, edges, edges[1:])))
     return itertools.product(*cuts)
@@ -97,22 +99,22 @@ class Windows:
         rows = span(self.rows, block[1].start, block[1].stop)
         columns = span(self.columns, block[2].start, block[2].stop)
         real = x[:, rows.cells, columns.cells]
-        as_it_is = not (rows.padded or columns.padded) and x.dtype == dtype
-        if as_it_is and self.kernel == (1, 1):
-            return real[:, :: self.rows.stride, :: self.columns.stride, None, None]
+        padded = rows.padded or columns.padded
+        if not padded and self.kernel == (1, 1):
+            return widened(real[:, :: self.rows.stride, :: self.columns.stride, None, None])
         if _gather.serves(x):
             windows, count = xp.empty(shape, dtype), math.prod(shape[:3]) * shape[5]
             _gather(count, x, windows, *self._parts(block, whole(x)))
             return windows
-        if as_it_is and not on_gpu(x):
+        if not padded and x.dtype == dtype and not on_gpu(x):
             region = real
         elif rows.length * columns.length <= math.prod(shape[1:5]):
             sizes = len(x), rows.length, columns.length, shape[5]
             region = _zeros(xp, sizes, dtype, in_planes(x))
-            region[:, rows.real, columns.real] = real if xp is np else real.astype(dtype)
+            region[:, rows.real, columns.real] = widened(real)
         else:  # a large stride or dilation skips most cells: copy only those that are read
             windows = xp.zeros(shape, dtype)
-            for part, cells in self._links(block, whole(x)):
+            for part, cells in self.links(block, whole(x)):
                 target = windows[part].transpose(0, 1, 3, 2, 4, 5)
                 target[...] = x[cells].astype(dtype, copy=False).reshape(target.shape)
             return windows
@@ -130,18 +132,17 @@ class Windows:
         dy: Array,
         windows_of: Callable[[Block], Array],
         *,
-        uses_blas: bool = False,
+        shared: bool = True,
         copies: int = 1,
     ) -> None:
         """The transpose of `gather`: fill dx with the sum of windows, each put where it lay.
 
-        `windows_of(block)` makes the windows of a block of dy's pixels. It runs `in_parallel`,
-        and needs room for so many `copies` of them.
+        `windows_of(block)` makes the windows of a block of dy's pixels, and needs room for so many
+        `copies` of them. If the work is `shared`, it runs `in_parallel`.
         """
         channels, dtype = dx.shape[3], accumulator(dx.dtype)
         values = copies * (math.prod(self.kernel) * channels + dy.shape[3])
-        if dy.size == 0:
-            dx[...] = 0
+        values *= SMALLER if shared and not on_gpu(dx) else 1
 
         def fill(tile: Block) -> None:
             touching = tile[0], self.rows.touching(tile[1]), self.columns.touching(tile[2])
@@ -160,25 +161,21 @@ class Windows:
         batches = {(block[0].start, block[0].stop) for block in blocks(dy, values)}
         stacks = [(slice(*images), *whole(dx)[1:]) for images in sorted(batches)]
         tiles = [tile for stack in stacks for tile in blocks(dx, channels + channels // 4, stack)]
-        import os
-
-        if not uses_blas or os.environ.get("BOTH"):
-            return in_parallel(fill, tiles, dx)
-        for tile in tiles:
-            fill(tile)
+        (in_parallel if shared else in_turn)(fill, tiles, dx)
 
     def _add_back(self, total: Array, tile: Block, windows: Array, block: Block) -> None:
         total = total[block[0].start - tile[0].start : block[0].stop - tile[0].start]
         if _fold.serves(total):
             return _fold(total.size, total, windows, *self._parts(block, tile), True)
-        for part, cells in self._links(block, tile):
+        for part, cells in self.links(block, tile):
             target = total[cells]
             target += windows[part].transpose(0, 1, 3, 2, 4, 5).reshape(target.shape)
 
     def _parts(self, block: Block, tile: Block) -> tuple[Axis, Axis]:
         return self.rows.part(block[1], tile[1]), self.columns.part(block[2], tile[2])
 
-    def _links(self, block: Block, tile: Block) -> Iterator[tuple[Block, Block]]:
+    def links(self, block: Block, tile: Block) -> Iterator[tuple[Block, Block]]:
+        """Parts of a block's windows, each with the cells of a tile that it lies on."""
         every = slice(None)
         for (r, i, y), (c, j, x) in itertools.product(
             self.rows.links(block[1], tile[1]), self.columns.links(block[2], tile[2])
@@ -186,7 +183,7 @@ class Windows:
             yield (every, r, c, i, j), (every, y, x)
 
 
-def _zeros(xp: Any, shape: Sequence[int], dtype: Any, planes: bool) -> Array:
+def _zeros(xp: Any, shape: Sequence[int], dtype: DTypeLike, planes: bool) -> Array:
     """Images of zeros, indexed as NHWC whichever way they lie in memory."""
     layout = "NCHW" if planes else "NHWC"
     return channels_last(xp.zeros(from_nhwc(shape, layout), dtype), layout)

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kitlib.devices.arrays import Array, array_module, device_of, move, on_gpu
-from kitlib.fast.pieces import aligned
+from kitlib.devices.arrays import Array, array_module, device_of, move
 from kitlib.fast.window_axis import Axis
 from kitlib.fast.windows import Block, Windows, blocks, lengths, new_images
 from kitlib.graph.defining import speeds_up
@@ -47,13 +46,13 @@ def _convolve(x: Array, filters: Array, windows: Windows, y: Array) -> None:
     @functools.lru_cache(maxsize=2)
     def transformed_filters(start: int) -> Array:
         taps = widen(filters[..., start : start + width]).reshape(9, -1)
-        return xp.matmul(g, taps, out=aligned((36, taps.shape[1]), dtype, x)).reshape(36, ins, -1)
+        return (g @ taps).reshape(36, ins, -1)
 
-    for block in blocks(y[:, ::4, ::4], 54 * max(ins, width) * (2 if on_gpu(x) else 1)):
+    for block in blocks(y[:, ::4, ::4], 108 * max(ins, width)):
         count = math.prod(lengths(block))
         # Three buffers serve every step: fresh memory would cost as much as the transforms do.
         size = 36 * count * max(ins, width)
-        memory = aligned((2 * size + 16 * count * width,), dtype, x)
+        memory = xp.empty(2 * size + 16 * count * width, dtype)
         one, other, last = memory[:size], memory[size : 2 * size], memory[2 * size :]
         d = _carved(one, 6, 6, *lengths(block), ins)
         d[...] = tiles.gather(x, block).transpose(3, 4, 0, 1, 2, 5)

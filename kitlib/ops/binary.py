@@ -10,10 +10,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, NUMBER, REAL, SIGNED, is_inexact, widen
 from kitlib.graph.op import Rounding, no_gradient
-from kitlib.graph.parameters import (
-    Input,
-    InputList,
-)
+from kitlib.graph.parameters import Input, InputList
 from kitlib.graph.rules import Spec
 from kitlib.ops.elementwise import elementwise
 from kitlib.ops.joining import common_spec

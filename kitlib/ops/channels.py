@@ -1,15 +1,10 @@
 """One value per channel: bias_add, and the helpers that normalisation shares with it."""
 
-from typing import Any
-
 from kitlib.devices.arrays import Array
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import NUMBER, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Input,
-    Layout,
-)
+from kitlib.graph.parameters import Input, Layout
 from kitlib.graph.rules import Spec, check_channels, check_rank
 from kitlib.ops.reductions import reduce_sum
 from kitlib.shapes.layouts import channel_axis
@@ -51,5 +46,7 @@ def bias_add(x: Input, bias: Input, data_format: Layout = "NHWC") -> Array:
 
 
 @gradient_of(bias_add)
-def _bias_add_backward(upstream: Array, x: Array, bias: Array, data_format: str) -> Any:
+def _bias_add_backward(
+    upstream: Array, x: Array, bias: Array, data_format: str
+) -> tuple[Array, Array]:
     return upstream, channel_sums(upstream, data_format)

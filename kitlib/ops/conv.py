@@ -28,22 +28,28 @@ DTYPES = (*FLOAT, "int32")
 def convolve(x: Array, filters: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
     """y[n, r, c, o] = Σᵢⱼₖ patches[n, r, c, i, j, k] · filters[i, j, k, o]"""
     xp, patches = array_module(x), windows(x, axes)
-    y = [xp.tensordot(p, f, axes=f.ndim - 1) for p, f in _in_groups(groups, patches, filters)]
+    y = [tensordot(p, f, axes=f.ndim - 1) for p, f in _in_groups(groups, patches, filters)]
     return xp.concatenate(y, axis=-1)
 
 
 def stamp(dy: Array, filters: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
     """patches[n, r, c, i, j, k] = Σₒ dy[n, r, c, o] · filters[i, j, k, o], added back in place."""
     xp = array_module(dy)
-    patches = [xp.tensordot(d, f, axes=(-1, -1)) for d, f in _in_groups(groups, dy, filters)]
+    patches = [tensordot(d, f, axes=(-1, -1)) for d, f in _in_groups(groups, dy, filters)]
     return add_back(xp.concatenate(patches, axis=-1), axes)
 
 
 def correlate(x: Array, dy: Array, axes: Sequence[WindowAxis], groups: int) -> Array:
     """dw[i, j, k, o] = Σ patches[n, r, c, i, j, k] · dy[n, r, c, o], over n, r and c."""
     xp, patches, pixels = array_module(x), windows(x, axes), tuple(range(dy.ndim - 1))
-    dw = [xp.tensordot(p, d, axes=(pixels, pixels)) for p, d in _in_groups(groups, patches, dy)]
+    dw = [tensordot(p, d, axes=(pixels, pixels)) for p, d in _in_groups(groups, patches, dy)]
     return xp.concatenate(dw, axis=-1)
+
+
+def tensordot(a: Array, b: Array, axes: Any) -> Array:
+    """Sum products over some axes. NumPy's own skips a lone 0, which would hide 0 · ∞ = NaN."""
+    y = array_module(a).tensordot(a, b, axes)
+    return (a.ravel() * b.ravel()).reshape(y.shape) if 1 in (a.size, b.size) else y
 
 
 def _in_groups(groups: int, a: Array, b: Array) -> Iterator[tuple[Array, Array]]:

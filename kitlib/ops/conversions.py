@@ -8,10 +8,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, NUMBER, as_dtype, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Attribute,
-    Input,
-)
+from kitlib.graph.parameters import Attribute, Input
 from kitlib.graph.rules import Spec
 from kitlib.ops.elementwise import elementwise, to_real
 from kitlib.ops.reductions import unbroadcast
@@ -57,7 +54,7 @@ def complex(real: Input, imag: Input) -> Array:
 
 
 @gradient_of(complex)
-def _complex_backward(upstream: Array, real: Array, imag: Array) -> Any:
+def _complex_backward(upstream: Array, real: Array, imag: Array) -> tuple[Array, Array]:
     return unbroadcast(upstream.real, real.shape), unbroadcast(upstream.imag, imag.shape)
 
 

@@ -8,12 +8,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Attribute,
-    Axis,
-    Input,
-    InputList,
-)
+from kitlib.graph.parameters import Attribute, Axis, Input, InputList
 from kitlib.graph.rules import Spec, check_axis, check_shape
 from kitlib.shapes.attributes import Shape, integer, is_sequence, positive, size
 from kitlib.shapes.broadcasting import agree, known
@@ -48,7 +43,7 @@ def stack(values: InputList, axis: Axis = 0) -> Array:
 
 
 @gradient_of(stack)
-def _stack_backward(upstream: Array, values: Sequence[Array], axis: int) -> Any:
+def _stack_backward(upstream: Array, values: Sequence[Array], axis: int) -> list[Array]:
     return unstack(upstream, axis=axis)
 
 
@@ -98,7 +93,7 @@ def concat(values: InputList, axis: Axis = 0) -> Array:
 
 
 @gradient_of(concat)
-def _concat_backward(upstream: Array, values: Sequence[Array], axis: int) -> Any:
+def _concat_backward(upstream: Array, values: Sequence[Array], axis: int) -> list[Array]:
     return split(upstream, [x.shape[axis] for x in values], axis)
 
 
@@ -114,7 +109,7 @@ def _count_or_sizes(name: str, value: Any) -> int | tuple[int, ...]:
 Parts = Annotated[int | Sequence[int] | Any, Attribute(_count_or_sizes, (2, 3, (1, 2), (2, -1, 1)))]
 
 
-def _split_shape(x: Spec | Array, num_or_size_splits: Any, axis: int) -> list[Spec]:
+def _split_shape(x: Spec | Array, num_or_size_splits: Parts, axis: int) -> list[Spec]:
     axis = check_axis(axis, len(x.shape))
     n, asked = x.shape[axis], num_or_size_splits
     if isinstance(asked, int):
@@ -142,5 +137,5 @@ def split(x: Input, num_or_size_splits: Parts, axis: Axis = 0) -> list[Array]:
 
 
 @gradient_of(split)
-def _split_backward(upstream: list[Array], x: Array, num_or_size_splits: Any, axis: int) -> Array:
+def _split_backward(upstream: list[Array], x: Array, num_or_size_splits: Parts, axis: int) -> Array:
     return concat(upstream, axis)

@@ -9,11 +9,7 @@ from kitlib.devices.arrays import Array
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY
 from kitlib.graph.op import Rounding, Rule, find_op
-from kitlib.graph.parameters import (
-    Attribute,
-    Axes,
-    Input,
-)
+from kitlib.graph.parameters import Attribute, Axes, Input
 from kitlib.graph.rules import Spec, check_axis, check_rank, image_shape
 from kitlib.shapes import attributes
 from kitlib.shapes.attributes import Shape, integers
@@ -108,7 +104,7 @@ def reshape(x: Input, shape: Annotated[Any, Attribute(integers, (-1, (1, -1)))])
 
 
 @gradient_of(reshape)
-def _reshape_backward(upstream: Array, x: Array, shape: Any) -> Array:
+def _reshape_backward(upstream: Array, x: Array, shape: Shape) -> Array:
     return upstream.reshape(x.shape)
 
 
@@ -136,6 +132,6 @@ def transpose(x: Input, perm: Axes | None = None) -> Array:
 
 
 @gradient_of(transpose)
-def _transpose_backward(upstream: Array, x: Array, perm: Any) -> Array:
+def _transpose_backward(upstream: Array, x: Array, perm: Axes | None) -> Array:
     order = _order(perm, x.ndim)
     return upstream.transpose(tuple(order.index(axis) for axis in range(x.ndim)))

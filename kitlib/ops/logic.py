@@ -1,15 +1,10 @@
 """Ops that give or take booleans. None but `select` has a gradient."""
 
-from typing import Any
-
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, BOOL, FLOAT, INTEGER, REAL, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Input,
-    Mask,
-)
+from kitlib.graph.parameters import Input, Mask
 from kitlib.graph.rules import Spec, check_shape
 from kitlib.ops.binary import route
 from kitlib.ops.elementwise import elementwise, to_bool
@@ -172,7 +167,7 @@ def select(condition: Mask, x: Input, y: Input) -> Array:
 
 
 @gradient_of(select)
-def _select_backward(upstream: Array, condition: Array, x: Array, y: Array) -> Any:
+def _select_backward(upstream: Array, condition: Array, x: Array, y: Array) -> tuple[Array, Array]:
     return route(upstream, _by_rows(condition, x), x, y)
 
 

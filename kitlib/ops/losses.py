@@ -3,11 +3,7 @@
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import FLOAT, widen
-from kitlib.graph.parameters import (
-    Axis,
-    Indices,
-    Input,
-)
+from kitlib.graph.parameters import Axis, Indices, Input
 from kitlib.graph.rules import Spec, check_axis, check_shape
 from kitlib.ops.reductions import reduce_sum
 from kitlib.ops.segments import check_range

@@ -2,17 +2,11 @@
 
 import functools
 import math
-from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import FLOAT, accumulator, widen
-from kitlib.graph.parameters import (
-    Epsilon,
-    Input,
-    Layout,
-    Statistics,
-)
+from kitlib.graph.parameters import Epsilon, Input, Layout, Statistics
 from kitlib.graph.rules import Spec, check_shape
 from kitlib.ops.channels import along_channels, channel_sums, check_per_channel
 from kitlib.shapes.broadcasting import known
@@ -101,7 +95,8 @@ def _batch_norm_backward(
     epsilon: float,
     is_training: bool | None,
     data_format: str,
-) -> Any:
+) -> tuple[Array, ...]:
+    """x reaches y by three routes: directly, by the mean, and by the variance."""
     spread = functools.partial(along_channels, x=x, data_format=data_format)
     dy, dmean, dvariance = map(widen, upstream)
     used_mean, used_variance = _statistics(x, mean, variance, data_format)
@@ -159,7 +154,7 @@ def gdn(
 @gradient_of(gdn)
 def _gdn_backward(
     upstream: Array, x: Array, beta: Array, gamma: Array, inverse: bool, data_format: str
-) -> Any:
+) -> tuple[Array, ...]:
     pixels, dy = _pixels(x, data_format), _pixels(upstream, data_format)
     power = 0.5 if inverse else -0.5
     norm = widen(beta) + (pixels * pixels) @ widen(gamma)  # y = x · norm ** power

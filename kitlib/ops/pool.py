@@ -181,7 +181,7 @@ def avg_pool2d(
 @gradient_of(avg_pool2d)
 def _avg_pool_backward(upstream: Array, x: Array, data_format: str, **geometry: Any) -> Array:
     xp, axes = array_module(x), pool_axes(x, data_format=data_format, **geometry)
-    shares = channels_last(widen(upstream), data_format) / real_cells(x, axes)
+    shares = channels_last(widen(upstream), data_format) / real_cells(x, axes)  # one for each tap
     shape = *shares.shape[:-1], *(a.kernel for a in axes), shares.shape[-1]
     patches = xp.broadcast_to(xp.expand_dims(shares, _taps(axes)), shape)
     return in_layout(add_back(patches, axes), data_format)

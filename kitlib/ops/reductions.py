@@ -1,16 +1,12 @@
 """Ops that add many values into one: sums, means and matrix products."""
 
 import math
-from typing import Any
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, NUMBER, is_inexact, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Axes,
-    Input,
-)
+from kitlib.graph.parameters import Axes, Input
 from kitlib.graph.rules import Spec, check_axis
 from kitlib.shapes.broadcasting import agree, broadcast
 
@@ -22,7 +18,7 @@ def _axes(axis: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def _reduced(x: Spec | Array, axis: Any, keepdims: bool) -> Spec:
+def _reduced(x: Spec | Array, axis: Axes | None, keepdims: bool) -> Spec:
     axes = _axes(axis, len(x.shape))
     shape = (1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes)
     return Spec(tuple(shape), x.dtype)
@@ -43,7 +39,7 @@ def reduce_sum(x: Input, axis: Axes | None = None, keepdims: bool = False) -> Ar
 
 
 @gradient_of(reduce_sum)
-def _sum_backward(upstream: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _sum_backward(upstream: Array, x: Array, axis: Axes | None, keepdims: bool) -> Array:
     upstream = upstream.reshape(_reduced(x, axis, keepdims=True).sizes)
     return array_module(x).broadcast_to(upstream, x.shape).copy()
 
@@ -57,7 +53,7 @@ def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
     return reduce_sum(widen(gradient), stretched).reshape(shape)
 
 
-def _count(x: Array, axis: Any) -> int:
+def _count(x: Array, axis: Axes | None) -> int:
     return math.prod(x.shape[a] for a in _axes(axis, x.ndim))
 
 
@@ -76,7 +72,7 @@ def reduce_mean(x: Input, axis: Axes | None = None, keepdims: bool = False) -> A
 
 
 @gradient_of(reduce_mean)
-def _mean_backward(upstream: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _mean_backward(upstream: Array, x: Array, axis: Axes | None, keepdims: bool) -> Array:
     return _sum_backward(widen(upstream) / _count(x, axis), x, axis, keepdims)
 
 
@@ -101,7 +97,7 @@ def matmul(a: Input, b: Input) -> Array:
 
 
 @gradient_of(matmul)
-def _matmul_backward(upstream: Array, a: Array, b: Array) -> Any:
+def _matmul_backward(upstream: Array, a: Array, b: Array) -> tuple[Array, Array]:
     da = widen(upstream) @ widen(b).conj().swapaxes(-1, -2)
     db = widen(a).conj().swapaxes(-1, -2) @ widen(upstream)
     return unbroadcast(da, a.shape), unbroadcast(db, b.shape)

@@ -8,12 +8,7 @@ from kitlib.devices.arrays import Array, array_module, device_of, move
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, REAL, is_inexact, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Attribute,
-    Input,
-    Layout,
-    one_of,
-)
+from kitlib.graph.parameters import Attribute, Input, Layout, one_of
 from kitlib.graph.rules import Spec, same_dtype
 from kitlib.ops.resize_taps import Taps, image_axes, taps
 from kitlib.ops.segments import sum_by_index
@@ -51,7 +46,7 @@ def resample(x: Array, axis: int, found: Taps) -> Array:
     """y[o] = Σₜ weights[o, t] · x[cells[o, t]] along one axis."""
     device = device_of(x)
     cells = move(found.cells, device)
-    if cells.shape[1] == 1:
+    if cells.shape[1] == 1:  # one cell, of weight 1: a copy, which suits any dtype
         return x.take(cells[:, 0], axis)
     weights = found.weights.astype(x.dtype).reshape(cells.shape + (1,) * (x.ndim - 1 - axis))
     unused = [move(where, device) for where in np.nonzero(found.weights == 0)]
@@ -60,6 +55,15 @@ def resample(x: Array, axis: int, found: Taps) -> Array:
     terms[*before, *unused] = 0  # or an infinite pixel would add 0 · ∞ = NaN
     terms *= move(weights, device)
     return terms.sum(axis + 1)
+
+
+def send_back(dy: Array, axis: int, found: Taps, size: int) -> Array:
+    """The way back from `resample`: dx[cells[o, t]] += weights[o, t] · dy[o]."""
+    xp, (o, t) = array_module(dy), np.nonzero(found.weights)
+    tables = o, found.cells[o, t], found.weights[o, t].astype(dy.dtype)
+    outputs, cells, weights = (move(table, device_of(dy)) for table in tables)
+    terms = weights.reshape(-1, *[1] * (dy.ndim - 1)) * xp.moveaxis(dy, axis, 0)[outputs]
+    return xp.moveaxis(sum_by_index(cells, terms, size), 0, axis)
 
 
 @op(_shape, ANY, Rounding.WEIGHTED)
@@ -97,13 +101,7 @@ def resize(
 
 @gradient_of(resize)
 def _resize_backward(upstream: Array, x: Array, size: Pair, data_format: str, **how: Any) -> Array:
-    xp, dx = array_module(x), widen(upstream)
+    dx = widen(upstream)
     for axis, outputs in zip(image_axes(x.ndim, data_format), size, strict=True):
-        cells, weights = taps(x.shape[axis], outputs, **how)
-        used = np.nonzero(weights)
-        sources, targets, shares = (
-            move(a, device_of(x)) for a in (used[0], cells[used], weights[used].astype(dx.dtype))
-        )
-        terms = xp.moveaxis(dx, axis, 0)[sources] * shares.reshape(-1, *[1] * (x.ndim - 1))
-        dx = xp.moveaxis(sum_by_index(targets, terms, x.shape[axis]), 0, axis)
+        dx = send_back(dx, axis, taps(x.shape[axis], outputs, **how), x.shape[axis])
     return dx

@@ -6,6 +6,7 @@ neighbour would now and then pick another pixel (from 2 cells to 41, for one).
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +24,15 @@ def image_axes(rank: int, data_format: str) -> tuple[int, int]:
     return (rank - 2, rank - 1) if data_format == "NCHW" else (rank - 3, rank - 2)
 
 
-def ratio(n: int, outputs: int, coordinates: str, precision: Any = np.float32) -> Any:
+def ratio(n: int, outputs: int, coordinates: str, precision: type[np.floating] = np.float32) -> Any:
     """How many input cells one output cell steps over."""
     aligned = coordinates == "align_corners" and min(n, outputs) > 1
     return precision(n - aligned) / precision(outputs - aligned)
 
 
-def positions(n: int, outputs: int, coordinates: str, precision: Any = np.float32) -> np.ndarray:
+def positions(
+    n: int, outputs: int, coordinates: str, precision: type[np.floating] = np.float32
+) -> np.ndarray:
     """Where each output samples the input, with input cell i's centre at i.
 
     >>> [positions(2, 4, c).tolist() for c in ("half_pixel", "asymmetric")]
@@ -53,7 +56,12 @@ def keys_cubic(distance: np.ndarray, a: float) -> np.ndarray:
 
 
 def filtered(
-    n: int, centres: np.ndarray, kernel: Any, radius: int, stretch: float, clamp: bool
+    n: int,
+    centres: np.ndarray,
+    kernel: Callable[[np.ndarray], np.ndarray],
+    radius: int,
+    stretch: float,
+    clamp: bool,
 ) -> Taps:
     """Weigh the cells near each centre. Those outside the image are clamped to it, or dropped."""
     reach = math.ceil(radius * stretch)
@@ -75,7 +83,7 @@ def taps(
     method: str,
     coordinates: str,
     antialias: bool,
-    precision: Any = np.float32,
+    precision: type[np.floating] = np.float32,
 ) -> Taps:
     step = ratio(n, outputs, coordinates, precision)
     centres = positions(n, outputs, coordinates, precision)

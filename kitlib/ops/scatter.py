@@ -9,18 +9,14 @@ These return a new array. A Variable has methods of the same names that change i
 import operator
 from typing import Annotated, Any
 
-from kitlib.devices.arrays import Array
+from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import ANY, NUMBER, REAL, is_inexact, widen
 from kitlib.graph.op import Rounding, Rule
-from kitlib.graph.parameters import (
-    Indices,
-    Input,
-    one_of,
-)
+from kitlib.graph.parameters import Indices, Input, one_of
 from kitlib.graph.rules import Spec, check_shape
-from kitlib.ops.scatter_updates import Updates
-from kitlib.ops.segments import combine_by_index
+from kitlib.ops.reductions import unbroadcast
+from kitlib.ops.segments import Combine, check_range, combine_by_index, sum_by_index
 
 BadIndex = Annotated[str, one_of("raise", "skip")]
 
@@ -32,6 +28,57 @@ def _shape(params: Spec, indices: Spec, updates: Spec, out_of_range: str) -> Spe
         rows = indices.shape + params.shape[1:]
         check_shape("updates", updates.shape, rows, "a row for each index (or be a scalar)")
     return Spec(params.shape, params.dtype)
+
+
+class Updates:
+    """The updates that apply, as a flat list: `rows[k]` goes to row `indices[k]` of params."""
+
+    def __init__(self, params: Array, indices: Array, updates: Array, out_of_range: str) -> None:
+        self.xp, self.params = array_module(params), params
+        # The shape of updates: as given, with a row for each index, and as a list of those rows.
+        self._given = updates.shape
+        self._full = indices.shape + params.shape[1:]
+        self._flat = (indices.size, *params.shape[1:])
+
+        indices = indices.reshape(-1).astype("int64", copy=False)
+        self._kept: Any = slice(None)
+        if out_of_range == "skip":
+            self._kept = self.xp.flatnonzero((indices >= 0) & (indices < len(params)))
+        else:
+            fix = "out_of_range='skip' leaves such ones out."
+            check_range("indices", indices, len(params), fix)
+        rows = self.xp.broadcast_to(widen(updates), self._full).reshape(self._flat)
+        self.indices, self.rows = indices[self._kept], rows[self._kept]
+
+    def applied(
+        self, combine: Combine, apply: Combine | None = None, rows: Array | None = None
+    ) -> Array:
+        """params with `apply(row, its updates combined)` in place of each row that is named.
+
+        `apply` is `combine`, and `rows` are the updates, unless others are given.
+        """
+        rows = self.rows if rows is None else rows
+        named, combined = combine_by_index(self.indices, rows, combine)
+        result = self.params.copy()
+        result[named] = (apply or combine)(widen(result[named]), combined).astype(result.dtype)
+        return result
+
+    def sums(self, rows: Array) -> Array:
+        """For each row of params, the sum of the rows that go to it."""
+        return sum_by_index(self.indices, rows, len(self.params))
+
+    def products(self, rows: Array) -> Array:
+        """For each row of params, the product of the rows that go to it."""
+        products = self.xp.ones(self.params.shape, rows.dtype)
+        named, combined = combine_by_index(self.indices, rows, operator.mul)
+        products[named] = combined
+        return products
+
+    def gradient(self, rows: Array) -> Array:
+        """The gradient of `updates`, from that of the rows that apply."""
+        every = self.xp.zeros(self._flat, rows.dtype)
+        every[self._kept] = rows
+        return unbroadcast(every.reshape(self._full), self._given)
 
 
 def _later(earlier: Array, later: Array) -> Array:
@@ -51,7 +98,7 @@ def scatter_update(
 
 
 @gradient_of(scatter_update)
-def _update_backward(upstream: Array, **arguments: Any) -> Any:
+def _update_backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
     u, kept = Updates(**arguments), widen(upstream).copy()
     named, last = combine_by_index(u.indices, u.xp.arange(len(u.indices)), _later)
     rows = u.xp.zeros(u.rows.shape, kept.dtype)
@@ -73,7 +120,7 @@ def scatter_add(
 
 
 @gradient_of(scatter_add)
-def _add_backward(upstream: Array, **arguments: Any) -> Any:
+def _add_backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
     u = Updates(**arguments)
     return upstream, u.gradient(widen(upstream)[u.indices])
 
@@ -91,7 +138,7 @@ def scatter_sub(
 
 
 @gradient_of(scatter_sub)
-def _sub_backward(upstream: Array, **arguments: Any) -> Any:
+def _sub_backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
     return upstream, -_add_backward(upstream, **arguments)[1]
 
 
@@ -114,7 +161,7 @@ def scatter_mul(
 
 
 @gradient_of(scatter_mul)
-def _mul_backward(upstream: Array, **arguments: Any) -> Any:
+def _mul_backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
     u, upstream = Updates(**arguments), widen(upstream)
     # An update's slope is the product of its row and the other updates: divide it out of the
     # whole product. A 0 cannot be divided out, so zeros are counted instead of multiplied.
@@ -163,7 +210,7 @@ def _divided_integers(u: Updates) -> Array:
 
 
 @gradient_of(scatter_div)
-def _div_backward(upstream: Array, **arguments: Any) -> Any:
+def _div_backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
     u = Updates(**arguments)
     dparams = widen(upstream) / u.products(_doubled(u.rows)).conj()
     rows = -dparams[u.indices] * (widen(u.params)[u.indices] / u.rows).conj()
@@ -199,7 +246,7 @@ def scatter_max(
 def _shared_by_winners(scatter: Rule) -> Rule:
     """The values that equal the result share its gradient equally."""
 
-    def backward(upstream: Array, **arguments: Any) -> Any:
+    def backward(upstream: Array, **arguments: Any) -> tuple[Array, Array]:
         u, y = Updates(**arguments), widen(scatter(**arguments))
         stayed = ((widen(u.params) == y) | (y != y)).astype(y.dtype)
         won = (u.rows == y[u.indices]).astype(y.dtype)

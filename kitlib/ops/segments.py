@@ -6,13 +6,16 @@ Sorting by index first, then combining neighbours in pairs, fixes the order.
 
 import operator
 from collections.abc import Callable
+from typing import TypeAlias
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.rules import bad_index
 
+Combine: TypeAlias = Callable[[Array, Array], Array]
+
 
 def combine_by_index(
-    indices: Array, rows: Array, combine: Callable[[Array, Array], Array] = operator.add
+    indices: Array, rows: Array, combine: Combine = operator.add
 ) -> tuple[Array, Array]:
     """Each distinct index, and its rows combined by an associative `combine(earlier, later)`.
 

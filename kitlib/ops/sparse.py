@@ -1,17 +1,13 @@
 """The product of a sparse matrix and a dense one."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from kitlib.devices.arrays import Array, array_module
 from kitlib.devices.contexts import settings
 from kitlib.graph.defining import gradient_of, op
 from kitlib.graph.dtypes import INEXACT, widen
 from kitlib.graph.op import Rounding
-from kitlib.graph.parameters import (
-    Input,
-    SparseInput,
-    one_of,
-)
+from kitlib.graph.parameters import Input, SparseInput, one_of
 from kitlib.graph.rules import Spec, check_rank, check_shape
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.ops.reductions import reduce_sum
@@ -80,7 +76,7 @@ def sparse_dense_matmul(
 @gradient_of(sparse_dense_matmul)
 def _backward(
     upstream: Array, a: SparseTensor, b: Array, adjoint_a: bool, adjoint_b: bool, algorithm: str
-) -> Any:
+) -> tuple[Array, ...]:
     rows, inner, _ = entries(a, adjoint_a)
     dense, dy = adjoint_of(b, adjoint_b), widen(upstream)
     dvalues = reduce_sum(dy[rows] * dense[inner].conj(), 1)

@@ -4,9 +4,7 @@ from kitlib.devices.arrays import Array, array_module
 from kitlib.graph.defining import gradient_of
 from kitlib.graph.dtypes import FLOAT, INEXACT, NUMBER, REAL, SIGNED, widen
 from kitlib.graph.op import Rounding, no_gradient
-from kitlib.graph.parameters import (
-    Input,
-)
+from kitlib.graph.parameters import Input
 from kitlib.ops.elementwise import elementwise, to_real
 
 
