@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from kitlib.devices.arrays import Array, common_device, current, device_of, move
 from kitlib.graph.arguments import as_array, bind
 from kitlib.graph.dtypes import ANY, NUMBER, as_dtype, widen
@@ -13,7 +15,7 @@ from kitlib.graph.tensor import Tensor, record
 from kitlib.shapes import attributes
 
 
-def _own_copy(name: str, x: Any) -> tuple[Spec, str, Array]:
+def _own_copy(name: str, x: object) -> tuple[Spec, str, Array]:
     x = as_array(f"{name}: x", x)
     if isinstance(x, Tensor):
         x = x._copy_of_value()
@@ -22,7 +24,7 @@ def _own_copy(name: str, x: Any) -> tuple[Spec, str, Array]:
         return Spec(x.shape, x.dtype), device, move(x, device).copy()
 
 
-def constant(x: Any) -> Tensor:
+def constant(x: object) -> Tensor:
     """A tensor that holds a copy of x. Python numbers become int32, float32 or complex128.
 
     >>> constant([1, 2]) * 3
@@ -31,7 +33,7 @@ def constant(x: Any) -> Tensor:
     return Tensor(*_own_copy("constant", x))
 
 
-def placeholder(dtype: Any, shape: Sequence[int | None] | None) -> Tensor:
+def placeholder(dtype: DTypeLike, shape: Sequence[int | None] | None) -> Tensor:
     """A tensor whose value is fed to `evaluate`. None stands for an unknown size.
 
     It lives on the device of the enclosing `kl.device` block, or else on the CPU.
@@ -61,7 +63,9 @@ _ASSIGN_SUB = _assignment(
 
 
 def _scatter(name: str) -> Callable[..., Tensor]:
-    def method(self: "Variable", indices: Any, updates: Any, out_of_range: str = "raise") -> Tensor:
+    def method(
+        self: "Variable", indices: ArrayLike, updates: ArrayLike, out_of_range: str = "raise"
+    ) -> Tensor:
         return self._change(OPS[name], indices, updates, out_of_range)
 
     method.__name__, method.__doc__ = name, f"Replace the value by kl.{name} of it."
@@ -80,22 +84,22 @@ class Variable(Tensor):
 
     __slots__ = ()
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: object) -> None:
         super().__init__(*_own_copy("Variable", x))
 
     @property
     def name(self) -> str:
         return "variable"
 
-    def assign(self, value: Any) -> Tensor:
+    def assign(self, value: ArrayLike) -> Tensor:
         """Replace the value."""
         return self._change(_ASSIGN, value)
 
-    def assign_add(self, value: Any) -> Tensor:
+    def assign_add(self, value: ArrayLike) -> Tensor:
         """Add to the value."""
         return self._change(_ASSIGN_ADD, value)
 
-    def assign_sub(self, value: Any) -> Tensor:
+    def assign_sub(self, value: ArrayLike) -> Tensor:
         """Subtract from the value."""
         return self._change(_ASSIGN_SUB, value)
 
@@ -107,7 +111,7 @@ class Variable(Tensor):
     scatter_min = _scatter("scatter_min")
     scatter_max = _scatter("scatter_max")
 
-    def _refuse(self, other: Any) -> NoReturn:
+    def _refuse(self, other: object) -> NoReturn:
         raise TypeError(
             "`v -= x` and its kin would leave the variable as it is, and give its name to a new "
             "tensor. Change it with v.assign_sub(x), v.assign_add(x) or v.assign(value)."

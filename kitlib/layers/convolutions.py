@@ -1,7 +1,7 @@
 """Convolution layers: a convolution, a bias and an activation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,12 @@ class Conv2D(Layer):
     def __init__(
         self,
         filters: int,
-        kernel_size: Any,
-        strides: Any = 1,
+        kernel_size: int | Sequence[int],
+        strides: int | Sequence[int] = 1,
         padding: Any = "SAME",
         data_format: str = "NHWC",
         *,
-        dilations: Any = 1,
+        dilations: int | Sequence[int] = 1,
         activation: Callable[[Tensor], Tensor] | None = relu,
         use_bias: bool = True,
         seed: int | None = None,
