@@ -1,5 +1,8 @@
+from contextlib import nullcontext
+
 import pytest
 
+from kitlib.devices.contexts import definitions_only
 from tests import standin
 
 
@@ -18,3 +21,10 @@ def cupy():
     """The stand-in, installed."""
     with standin.installed() as module:
         yield module
+
+
+@pytest.fixture(params=["default", "definitions"])
+def both_paths(request):
+    """Run a test with the speed-ups, and again without."""
+    with definitions_only() if request.param == "definitions" else nullcontext():
+        yield

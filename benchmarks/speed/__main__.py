@@ -23,7 +23,7 @@ def parse(argv):
     add("--tiny", action="store_true", help="toy sizes, to check that the benchmark works")
     add("--out", type=Path, default=ROOT / "benchmarks" / "results", help="for the plot and data")
     add("--load", type=Path, metavar="JSON", help="report an earlier run instead of running")
-    add("--write", action="store_true", help="put the tables and the plot in docs/performance.md")
+    add("--write", action="store_true", help="put the summary and the plot in docs/performance.md")
     options = parser.parse_args(argv)
     if options.threads is not None and options.threads < 1:
         parser.error(f"--threads must be at least 1; got {options.threads}")

@@ -17,6 +17,7 @@ from benchmarks.speed.on_kitlib import Kitlib
 from kitlib.devices.arrays import array_module
 from kitlib.devices.detection import detect
 from kitlib.fast.threads import thread_count
+from kitlib.graph.arguments import bind
 from kitlib.graph.op import find_op
 
 ROUNDS = 3
@@ -73,7 +74,7 @@ def one_row(row, ours, peers, timer):
     if row.op == "resnet18":
         named, inputs = dict(zip(("x", "layers", "dense"), arguments, strict=True)), []
     else:
-        named = find_op(row.op).bind(*arguments, **attributes)
+        named = bind(find_op(row.op), *arguments, **attributes)
         inputs = [x for _, x in find_op(row.op).inputs.named(named)]
     calls, results = {}, {}
     for library in (ours, *peers):
@@ -171,7 +172,9 @@ def cpu_model():
 def everything(rows, options):
     hardware = gpu_model() if options.gpu else f"{cpu_model()}, {os.cpu_count()} cores"
     blas = [
-        f"{i['internal_api']} {i['version']}" for i in threadpool_info() if i["user_api"] == "blas"
+        f"{i['internal_api']} {i['version']} ({i.get('architecture', 'its own')} kernels)"
+        for i in threadpool_info()
+        if i["user_api"] == "blas"
     ]
     threads = 1 if options.cpu_time else options.threads or thread_count()
     ours, timer = Kitlib("gpu:0" if options.gpu else "cpu"), Timer(options.cpu_time, options.tiny)

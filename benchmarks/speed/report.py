@@ -15,6 +15,7 @@ TARGETS = {
         "conv2d, NCHW": 1.25,
         **dict.fromkeys(GRADIENTS, 1.5),
         "Winograd": 0.9,
+        "onnx.reference": 1,
         **dict.fromkeys(MEMORY_BOUND, 2),
         "5×5 call": 1,
     },
@@ -35,31 +36,25 @@ def share(row, ceilings):
 
 
 def summary(run):
-    """(what, measured, target, whether it is met) for each group and each limit."""
+    """(group, geometric mean, target, worst row's ratio, its name) for each group."""
+    for group in dict.fromkeys(row["group"] for row in run["rows"]):
+        if rows := [row for row in run["rows"] if row["group"] == group and ratio(row)]:
+            mean, worst = statistics.geometric_mean(map(ratio, rows)), max(rows, key=ratio)
+            target = TARGETS[run["device"]].get(group)
+            goal = "" if target is None else f"{target:g}×" + (" **missed**" * (mean > target))
+            name = re.sub(rf"^{group.partition(',')[0]} | beside onnx.*", "", worst["name"])
+            yield group, f"{mean:.2f}×", goal, f"{ratio(worst):.2f}×", name if rows[1:] else ""
 
-    def line(what, value, target, show="{:.2f}×".format):
-        if target is None:
-            return what, show(value), "", ""
-        return what, show(value), show(target), "yes" if value <= target else "**no**"
 
-    def ratios(keep):
-        return [ratio(row) for row in rows if keep(row) and ratio(row)]
-
-    rows, targets = run["rows"], TARGETS[run["device"]]
-    for group in dict.fromkeys(row["group"] for row in rows):
-        if not (found := ratios(lambda row, group=group: row["group"] == group)):
-            continue
-        yield line(group, statistics.geometric_mean(found), targets.get(group))
-        if group == "onnx.reference":
-            yield line("onnx.reference, worst row", max(found), 1)
-    dense = ratios(lambda row: row["group"] in CONVOLUTIONS[:2] and "depthwise" not in row["name"])
-    if dense and run["device"] == "cpu":
-        yield line("conv2d, worst dense layer", max(dense), 2)
-    if scratch := [row["scratch"] for row in rows if row["name"].startswith("conv2d")]:
-        yield line("most scratch of a convolution", max(scratch), SCRATCH_LIMIT, _megabytes)
-    for row in rows:
+def limits(run):
+    """A sentence for each figure that is not a ratio."""
+    if scratch := [row["scratch"] for row in run["rows"] if row["name"].startswith("conv2d")]:
+        most, limit = map(_megabytes, (max(scratch), SCRATCH_LIMIT))
+        yield f"A convolution's scratch memory is at most {most} (target {limit})."
+    for row in run["rows"]:
         if row["group"] == "import":
-            yield line("import after NumPy's", row["seconds"]["kitlib"], IMPORT_LIMIT, _in_ms)
+            taken, limit = map(_in_ms, (row["seconds"]["kitlib"], IMPORT_LIMIT))
+            yield f"Importing kitlib after NumPy takes {taken} (target {limit})."
 
 
 def _megabytes(size):
@@ -83,6 +78,10 @@ def table(header, lines):
     return "".join(f"| {' | '.join(cells)} |\n" for cells in padded)
 
 
+def _unpadded(header, lines):
+    return "".join(f"|{'|'.join(cells)}|\n" for cells in [header, ["---"] * len(header), *lines])
+
+
 def _details(rows, ceilings):
     names = list(dict.fromkeys(name for row in rows for name in row["seconds"]))
     lines = [
@@ -98,22 +97,27 @@ def _details(rows, ceilings):
     return table(["Milliseconds", *names, "Ratio", "Of ceiling", "Scratch"], lines)
 
 
-def tables(run, picture=""):
+def overview(run, tabulate=table):
     threads = f", {run['threads']} thread{'s' * (run['threads'] > 1)}" * (run["device"] == "cpu")
-    load = "" if run["load"] is None else f" Load average at the start: {run['load']:.1f}."
+    about = f"{run['hardware']}{threads}, {run['clock']}.\n{', '.join(run['software'])}.\n"
+    groups = tabulate(["Group", "Mean", "Target", "Worst", "Row"], list(summary(run)))
+    return "\n".join([about, groups, *limits(run), ""])
+
+
+def tables(run):
+    """The overview, and then every row."""
     ceilings = run["ceilings"]
+    load = "" if run["load"] is None else f" Load average at the start: {run['load']:.1f}."
     parts = [
-        f"{run['hardware']}{threads}, {run['clock']}.{load}\n{', '.join(run['software'])}.\n"
+        overview(run),
         f"Ceilings: {ceilings['flops'] / 1e9:,.0f} GFLOP/s for a matrix product and "
-        f"{ceilings['bytes'] / 1e9:,.0f} GB/s for a copy.\n",
-        table(["Group", "Measured", "Target", "Met"], list(summary(run))),
-        picture,
+        f"{ceilings['bytes'] / 1e9:,.0f} GB/s for a copy.{load}\n",
     ]
     timed = [row for row in run["rows"] if row["group"] != "import"]
     for reference in (False, True):
         if rows := [row for row in timed if (row["group"] == "onnx.reference") == reference]:
             parts.append(_details(rows, ceilings))
-    return "\n".join(filter(None, parts))
+    return "\n".join(parts)
 
 
 def plot(run, path):
@@ -150,5 +154,5 @@ def write(run, docs):
     image = docs.parent / "images" / f"performance-{device}.png"
     image.parent.mkdir(exist_ok=True)
     plot(run, image)
-    new = tables(run, f"![Each row's ratio to the fastest peer](images/{image.name})\n")
+    new = overview(run, _unpadded) + f"\n![Each row's ratio](images/{image.name})\n"
     docs.write_text(text[: found.start(1)] + new + text[found.end(1) :], encoding="utf-8")

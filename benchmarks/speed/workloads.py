@@ -114,13 +114,12 @@ def _batch_norm(training):
     return make
 
 
-def _gdn(a):
-    x, channels = a.images(32, 128), a.size(128)
-    return (
-        (x, 1 + abs(a.normal(channels)), abs(a.normal(channels, channels))),
-        {},
-        2 * x.size * channels,
-    )
+def gdn(size, channels):
+    def make(a):
+        x, k = a.images(size, channels), a.size(channels)
+        return (x, 1 + abs(a.normal(k)), abs(a.normal(k, k))), {}, 2 * x.size * k
+
+    return make
 
 
 def _scatter(repeats):
@@ -172,7 +171,7 @@ OTHERS = [
     ("sparse_dense_matmul", "1% of 4096² by 256", "sparse product", _sparse),
     ("sparse_softmax_cross_entropy", "4096×1000", "cross entropy", _cross_entropy),
     ("softmax", "4096×1000", "other ops", lambda a: ((a.matrix(4096, 1000),), {}, 0)),
-    ("gdn", "32 128", "other ops", _gdn),
+    ("gdn", "32 128", "other ops", gdn(32, 128)),
     ("space_to_depth", "112 64", "other ops", _images(112, 64, 2)),
     ("depth_to_space", "56 256", "other ops", _images(56, 256, 2)),
     ("nhwc_to_nchw", "56 64", "other ops", lambda a: ((a.images(56, 64),), {}, 0)),
@@ -194,7 +193,7 @@ def everything(gpu, tiny):
         notes = [note for note in (layout, dtype) if note not in ("NHWC", "float32")]
         shrink = 32 if tiny else shrink
         name = " ".join([op, what, *notes])
-        return Row(name, group, op, lambda: make(Arrays(shrink, dtype, layout)))
+        return Row(name, group, op, lambda shrink=shrink: make(Arrays(shrink, dtype, layout)))
 
     def convolutions(op, group, names, layers=LAYERS, **options):
         return [row(op, name, group, convolution(op, layers[name]), **options) for name in names]

@@ -1,4 +1,4 @@
-"""What makes the convolutions fast changes no result, and keeps memory within its bound."""
+"""At real sizes the speed-ups keep their memory bounded and their sums accurate."""
 
 import tracemalloc
 from functools import partial
@@ -7,12 +7,18 @@ import numpy as np
 import pytest
 
 import kitlib as kl
-from kitlib.devices import threads
-from kitlib.graph import op as op_module
-from kitlib.graph import plans
-from kitlib.ops import windows
-from tests import loops, standin
-from tests.helpers import LAYOUTS, assert_same, in_layout, run_on
+from kitlib.fast import threads
+from tests import standin
+from tests.helpers import (
+    LAYOUTS,
+    assert_close,
+    assert_same,
+    gradients_on,
+    in_layout,
+    random_array,
+    roundoff,
+    run_on,
+)
 
 
 def three_ops(x, w, dy):
@@ -21,58 +27,6 @@ def three_ops(x, w, dy):
         ("conv2d_backprop_input", (x.shape, w, dy)),
         ("conv2d_backprop_filter", (x, w.shape, dy)),
     ]
-
-
-def compare_with_loops(device, layout, x, w, dy, geometry):
-    placed = three_ops(in_layout(x, layout), w, in_layout(dy, layout))
-    for (op, args), (_, plain) in zip(placed, three_ops(x, w, dy), strict=True):
-        with np.errstate(invalid="ignore"):
-            expected = getattr(loops, op)(*plain, **geometry).astype(x.dtype)
-        if op != "conv2d_backprop_filter":
-            expected = in_layout(expected, layout)
-        yield op, run_on(device, op, *args, data_format=layout, **geometry), expected
-
-
-def whole_numbers(x_shape, w_shape, geometry):
-    rng = np.random.default_rng(0)
-    x, w = (rng.integers(-4, 5, shape).astype("float32") for shape in (x_shape, w_shape))
-    return x, w, rng.integers(-4, 5, kl.conv2d(x, w, **geometry).shape).astype("float32")
-
-
-# (x, filters, strides, padding, dilations, groups)
-PATHS = {
-    "depthwise": ((3, 7, 9, 5), (3, 2, 1, 5), (1, 1), "SAME", (1, 2), 5),
-    "depthwise, strided": ((3, 7, 9, 5), (3, 2, 1, 5), (2, 3), "SAME", (1, 1), 5),
-    "pointwise": ((3, 4, 5, 6), (1, 1, 6, 7), (1, 1), "VALID", (1, 1), 1),
-    "pointwise, padded": ((3, 4, 5, 6), (1, 1, 3, 4), (1, 1), ((2, 0), (0, 1)), (2, 2), 2),
-    "pointwise, strided": ((3, 6, 5, 6), (1, 1, 6, 7), (2, 2), "SAME", (1, 1), 1),
-    "mirror, cropped": ((2, 4, 5, 4), (2, 3, 2, 6), (1, 1), ((4, 3), (0, 5)), (1, 1), 2),
-    "fold by pixels": ((2, 6, 7, 17), (3, 2, 17, 3), (2, 1), "SAME", (1, 1), 1),
-    "short runs": ((2, 20, 23, 3), (3, 4, 3, 2), (1, 1), "VALID", (1, 1), 1),
-}
-
-
-@pytest.mark.parametrize("block_bytes", [2**22, 900])
-@pytest.mark.parametrize("path", PATHS)
-def test_each_path_equals_plain_loops(device, path, block_bytes, monkeypatch):
-    monkeypatch.setattr(windows, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(windows, "GPU_BLOCK_BYTES", 4 * block_bytes)
-    x_shape, w_shape, *values = PATHS[path]
-    geometry = dict(zip(("strides", "padding", "dilations", "groups"), values, strict=True))
-    arrays = whole_numbers(x_shape, w_shape, geometry)
-    for layout in LAYOUTS:
-        for _, got, expected in compare_with_loops(device, layout, *arrays, geometry):
-            assert_same(got, expected)
-
-
-@pytest.mark.parametrize("groups", [1, 3])
-def test_an_infinite_weight_spoils_only_the_gradients_that_it_reaches(device, groups):
-    geometry = {"padding": "SAME", "groups": groups}
-    x, w, dy = whole_numbers((1, 4, 5, 3), (3, 3, 3 // groups, 3), geometry)
-    w[0, 0, 0, 0] = np.inf
-    _, (_, dx, expected), _ = compare_with_loops(device, "NHWC", x, w, dy, geometry)
-    assert np.isfinite(expected[0, -1]).all()
-    assert_same(dx, expected)
 
 
 def test_the_host_never_waits_for_the_gpu(cupy):
@@ -126,50 +80,33 @@ def test_scratch_memory_is_bounded(x_shape, w_shape, dtype, geometry, monkeypatc
         assert scratch(partial(calls[0], algorithm="winograd")) < 64e6 / 4 + w.nbytes / 2
 
 
-X, W = np.ones((1, 5, 5, 1), "float32"), np.ones((3, 3, 1, 1), "float32")
+@pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
+def test_pooling_never_holds_all_of_its_windows(op):
+    x = np.ones((1, 64, 64, 8), "float32")
+    assert scratch(lambda: gradients_on("cpu", op, x, x, 21, 1, "SAME")[0]) < 20 * x.nbytes
 
 
-def test_a_repeated_call_is_not_checked_again_but_is_computed_again(device, monkeypatch):
-    x, w = kl.to_device(X, device), kl.to_device(W, device)
-    other = kl.to_device(2 * X, device)
-    assert kl.conv2d(x, strides=[2, 2], filters=w).ravel().tolist() == [9] * 4
-    monkeypatch.setattr(op_module.Op, "bind", None)
-    assert kl.conv2d(other, strides=[2, 2], filters=w).ravel().tolist() == [18] * 4
+def test_huge_padding_strides_and_dilations_need_no_huge_copy(device):
+    x, w = np.full((1, 1, 1, 1), 7, "float32"), np.arange(9, dtype="float32").reshape(3, 3, 1, 1)
+    geometry = {"padding": 10**6, "dilations": 10**6}
+    assert run_on(device, "conv2d", x, w, **geometry).item() == 28
+    dx, dw = gradients_on(device, "conv2d", x, x, w, **geometry)
+    assert (dx.item(), dw.ravel().tolist()) == (28, [0, 0, 0, 0, 49, 0, 0, 0, 0])
+    geometry = {"ksize": 3, "strides": 10**9, "padding": "SAME", "dilations": 10**8}
+    for op in ("max_pool2d", "avg_pool2d"):
+        assert_same(run_on(device, op, x, **geometry), x)
+        assert_same(gradients_on(device, op, x, x, **geometry)[0], x)
 
 
-@pytest.mark.parametrize(
-    ("good", "bad"),
-    [
-        ({"strides": 1}, {"strides": True}),
-        ({"strides": 1}, {"strides": 1.0}),
-        ({"strides": (1, 1)}, {"strides": (1, 1.0)}),
-        ({"strides": 3}, {"dilations": 3}),
-        ({"strides": np.array([1, 1])}, {"strides": np.array([1, 0])}),
-        ({"filters": W}, {"filters": W.astype("float64")}),
-        ({"filters": W}, {"filters": W.reshape(3, 1, 3, 1)}),
-    ],
-)
-def test_a_good_call_does_not_let_a_similar_bad_one_through(good, bad):
-    kl.conv2d(X, **{"filters": W, **good})
-    with pytest.raises((ValueError, TypeError), match=r"^conv2d: "):
-        kl.conv2d(X, **{"filters": W, **bad})
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_large_mean_does_not_spoil_the_variance(layout):
+    x = (1e4 + random_array(np.random.default_rng(0), (8, 50, 50, 3))).astype("float32")
+    _, mean, variance = kl.batch_norm(in_layout(x, layout), [1] * 3, [1] * 3, data_format=layout)
+    assert_close(mean, x.mean((0, 1, 2), "float64"), 2 * roundoff("float32"))
+    assert_close(variance, x.var((0, 1, 2), "float64", ddof=1), 1e-5)
 
 
-def test_a_repeated_call_still_converts_and_moves_its_inputs(cupy):
-    for n in (1.0, 2.0):
-        assert kl.add(X, n).max() == kl.add(X, [n]).max() == 1 + n
-        assert kl.conv2d((n * X).astype(">f4"), W).max() == 9 * n
-        assert isinstance(kl.conv2d(X, W), np.ndarray)
-        for name in ("gpu:0", "gpu:1"):
-            with kl.device(name):
-                assert kl.conv2d(X, W).device.id == int(name[-1])
-        with pytest.raises(ValueError, match="different devices"):
-            kl.conv2d(kl.to_device(X, "gpu:0"), kl.to_device(W, "gpu:1"))
-
-
-def test_plans_are_few_and_keep_no_array_alive():
-    for n in range(plans.MOST_PLANS + 1):
-        kl.negative(np.ones(n))
-    kept = op_module.find_op("negative")._plans
-    assert 0 < len(kept) <= plans.MOST_PLANS
-    assert all(plan.attributes == {"x": None} for plan in kept.values())
+def test_a_long_run_of_rows_does_not_drift():
+    rows, indices = np.full((70_000, 8), 0.1, "float32"), np.zeros(70_000, "int64")
+    y = kl.scatter_add(0 * rows[:1], indices, rows)
+    assert_close(y, 70_000 * rows[:1].astype(float), 32 * roundoff("float32"))

@@ -1,49 +1,51 @@
 """The thread helper keeps to its limits, and threads change no result."""
 
+import itertools
 import os
 import subprocess
 import sys
 import threading
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import kitlib as kl
-from kitlib.devices import threads
+from kitlib.fast import threads, windows
 from kitlib.fast.threads import in_parallel, sum_in_parallel, thread_count
-from kitlib.ops import windows
-from tests.helpers import assert_same
+from kitlib.graph.op import each
+from tests.helpers import assert_same, gradients_on, random_array
 
 CPU = np.zeros(1)
 PATIENCE = 60  # seconds; only a fault waits that long
-blas_can_be_limited = pytest.mark.skipif(not threads._blas_threads(), reason="an unknown BLAS")
 
 
 def pretend(monkeypatch, count):
     monkeypatch.setattr(threads, "thread_count", lambda: count)
 
 
-def on_three_threads(monkeypatch, work, **options):
+def on_three_threads(monkeypatch, work):
     """Run three blocks that each wait for the other two, so that three threads must take part."""
     pretend(monkeypatch, 3)
     together = threading.Barrier(3, timeout=PATIENCE)
-    in_parallel(lambda block: (together.wait(), work(block)), range(3), CPU, **options)
+    in_parallel(lambda block: (together.wait(), work(block)), range(3), CPU)
 
 
 @pytest.fixture
 def large_machine(monkeypatch):
-    for name in threads.LIMITS:
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     monkeypatch.setattr(threads, "_quota", lambda: 64)
-    monkeypatch.setattr(threads, "_blas_threads", lambda: [64])
+    monkeypatch.setattr(threads, "_blas", list)
 
 
-@pytest.mark.parametrize("name", threads.LIMITS)
-def test_the_environment_limits_threads(large_machine, monkeypatch, name):
+def test_the_environment_limits_threads(large_machine, monkeypatch):
     for text, count in {"1": 1, " 3": 3, "2,4": 2, "99": 8, "": 8, "0": 8, "-1": 8, "x": 8}.items():
-        monkeypatch.setenv(name, text)
+        monkeypatch.setenv("OMP_NUM_THREADS", text)
         assert thread_count() == count
 
 
@@ -60,40 +62,35 @@ def test_a_containers_quota_is_read(tmp_path, monkeypatch):
         assert threads._quota.__wrapped__() == count
 
 
-@blas_can_be_limited
+@pytest.mark.skipif(not threads._blas(), reason="an unknown BLAS")
 def test_threadpoolctl_limits_threads(monkeypatch, request):
-    real = threads._blas_threads
+    real = threads._blas
     request.getfixturevalue("large_machine")
-    monkeypatch.setattr(threads, "_blas_threads", real)
+    monkeypatch.setattr(threads, "_blas", real)
     for limit in (1, 2):
         with threadpool_limits(limit):
             assert thread_count() == limit
 
 
-@blas_can_be_limited
-def test_blas_keeps_to_one_thread_meanwhile_and_is_restored_after_an_error(monkeypatch):
-    seen = []
-
+def test_a_workers_error_reaches_the_caller(monkeypatch):
     def work(block):
-        seen.extend(threads._blas_threads())
-        if threading.current_thread() is not threading.main_thread():
-            raise KeyError(block)
+        if threading.current_thread().name == "kitlib":
+            raise IndexError(block)
 
-    with threadpool_limits(2):
-        with pytest.raises(KeyError):
-            on_three_threads(monkeypatch, work, uses_blas=True)
-        assert set(seen) == {1}
-        assert set(threads._blas_threads()) == {2}
+    with pytest.raises(IndexError):
+        on_three_threads(monkeypatch, work)
+    on_three_threads(monkeypatch, int)
 
 
-@pytest.mark.parametrize("why", ["one thread", "gpu", "blas has more", "blas cannot be held"])
+@pytest.mark.parametrize("why", ["one thread", "gpu", "no thread can start"])
 def test_work_stays_on_the_callers_thread(monkeypatch, cupy, why):
-    pretend(monkeypatch, {"one thread": 1, "blas has more": 8}.get(why, 2))
-    if why == "blas cannot be held":
-        monkeypatch.setattr(threads, "_blas_threads", list)
-    monkeypatch.setattr(threads, "_workers", None)
+    pretend(monkeypatch, 1 if why == "one thread" else 2)
+    monkeypatch.setattr(threads, "_jobs", None)
+    if why == "no thread can start":
+        monkeypatch.setattr(threads, "_workers", [])
+        monkeypatch.setattr(threading.Thread, "start", mock.Mock(side_effect=RuntimeError))
     done = []
-    in_parallel(done.append, range(5), cupy.zeros(1) if why == "gpu" else CPU, uses_blas=True)
+    in_parallel(done.append, range(5), cupy.zeros(1) if why == "gpu" else CPU)
     assert done == [0, 1, 2, 3, 4]
 
 
@@ -104,15 +101,10 @@ def test_workers_keep_the_callers_errstate(monkeypatch):
         assert seen == [np.geterr()] * 3
 
 
-def test_nested_work_starts_no_more_threads(monkeypatch):
-    strays = []
-
-    def outer(_):
-        me = threading.current_thread()
-        in_parallel(lambda _: strays.append(threading.current_thread() is not me), range(4), CPU)
-
-    on_three_threads(monkeypatch, outer)
-    assert strays == [False] * 12
+def test_nested_work_ends_though_every_worker_is_busy(monkeypatch):
+    done = []
+    on_three_threads(monkeypatch, lambda _: in_parallel(done.append, range(4), CPU))
+    assert sorted(done) == sorted([0, 1, 2, 3] * 3)
 
 
 def test_a_sum_rounds_the_same_on_any_number_of_threads(monkeypatch):
@@ -120,34 +112,80 @@ def test_a_sum_rounds_the_same_on_any_number_of_threads(monkeypatch):
     sums = []
     for count in (1, 2, 3, 8):
         pretend(monkeypatch, count)
-        sums.append(sum_in_parallel(np.copy, terms, CPU, terms[0].nbytes))
+        sums.append(sum_in_parallel(np.copy, terms, CPU))
         assert_same(sums[-1], sums[0])
     np.testing.assert_allclose(sums[0], terms.sum(axis=0, dtype=float), atol=1e-5)
 
 
-@pytest.mark.parametrize(("groups", "strides"), [(1, 1), (1, 2), (6, 1), (6, 2)])
-def test_convolutions_are_the_same_on_any_number_of_threads(monkeypatch, groups, strides):
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info()]
+
+
+def test_three_python_threads_get_the_bits_of_a_lone_call(monkeypatch):
+    """The products are large, and of odd sizes, so that BLAS rounds them by its thread count."""
+    pretend(monkeypatch, 2)
+    rng = np.random.default_rng(0)
+    x, w, a, gamma = (
+        random_array(rng, shape, "float32")
+        for shape in [(6, 37, 35, 75), (3, 3, 75, 75), (301, 1001), (75, 75)]
+    )
+    calls = [
+        partial(kl.conv2d, x, w, padding="SAME"),
+        partial(kl.conv2d, x, w, algorithm="winograd"),
+        partial(gradients_on, "cpu", "conv2d", x[:, ::2, ::2], x, w, 2, "SAME"),
+        partial(kl.matmul, a, a.T.copy()),
+        partial(kl.gdn, x, abs(gamma[0]), abs(gamma)),
+        partial(kl.resize, x, (61, 50), "bicubic"),
+        partial(kl.batch_norm, x, gamma[0], gamma[1]),
+    ]
+
+    def bits(call):
+        return zlib.crc32(b"".join(y.tobytes() for y in each(call())))
+
+    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        alone = list(map(bits, calls))
+        assert list(pool.map(bits, calls * 4)) == alone * 4
+
+
+def interrupted(call, line):
+    """Press Ctrl-C as a call comes to its nth line of kitlib. False if it ends before that."""
+    lines, previous = itertools.count(), sys.gettrace()
+
+    def trace(frame, event, argument):
+        if event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        return trace if frame.f_globals["__name__"].startswith("kitlib.") else None
+
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+@pytest.mark.parametrize("groups", [1, 4], ids=["dense", "depthwise"])
+def test_ctrl_c_at_any_line_leaves_the_next_call_whole_and_threaded(monkeypatch, groups):
     monkeypatch.setattr(windows, "BLOCK_BYTES", 4000)
     rng = np.random.default_rng(0)
-    x, w = rng.standard_normal((5, 12, 9, 6)), rng.standard_normal((3, 3, 6 // groups, 6))
-    geometry = {"strides": strides, "padding": "SAME", "groups": groups}
-
-    def results(count):
-        pretend(monkeypatch, count)
-        y = kl.conv2d(x, w, **geometry)
-        yield y
-        yield kl.conv2d_backprop_input(x.shape, w, y, **geometry)
-        yield kl.conv2d_backprop_filter(x, w.shape, y, **geometry)
-        if (groups, strides) == (1, 1):
-            yield kl.conv2d(x, w, algorithm="winograd")
-
-    for got, expected in zip(list(results(4)), list(results(1)), strict=True):
-        assert_same(got, expected)
+    x, w = random_array(rng, (2, 4, 4, 4)), random_array(rng, (3, 3, 4 // groups, 4))
+    call = partial(kl.conv2d, x, w, padding="SAME", groups=groups)
+    pretend(monkeypatch, 3)
+    with threadpool_limits(2):
+        expected, before, line = call(), blas_threads(), 0
+        while interrupted(call, line):
+            assert_same(call(), expected)
+            on_three_threads(monkeypatch, int)
+            line += 1
+        assert line > 100
+        assert blas_threads() == before
 
 
 FORK_AND_EXIT = """
 import atexit, os, threading, numpy as np
-from kitlib.devices import threads
+from kitlib.fast import threads
 threads.thread_count = lambda: 2
 
 def meet():
@@ -155,16 +193,15 @@ def meet():
     threads.in_parallel(lambda _: together.wait(), range(2), np.zeros(1))
 
 meet()
-with threads._busy:  # as if another thread were in the middle of an op
-    if os.fork() == 0:
-        meet()
-        os._exit(0)
-print(os.wait()[1])
-atexit.register(threads.in_parallel, print, "ab", np.zeros(1))
+if os.fork() == 0:
+    meet()
+    os._exit(0)
+print(os.wait()[1], flush=True)
+atexit.register(threads.in_parallel, lambda text: os.write(1, text), [b"a ", b"b "], np.zeros(1))
 """
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 def test_it_works_in_a_forked_process_and_at_exit():
     output = subprocess.check_output([sys.executable, "-c", FORK_AND_EXIT], text=True)
-    assert output.split() == ["0", "a", "b"]
+    assert sorted(output.split()) == ["0", "a", "b"]

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kitlib.devices.contexts import definitions_only
 from kitlib.graph.arguments import bind
 from kitlib.graph.op import each, find_op
+from tests import standin
 from tests.helpers import assert_close, gradients_on, random_array, roundoff, run_on
 
 ROUNDINGS = 16  # both sides round several times, and TensorFlow does so in the half types too
@@ -71,6 +73,14 @@ def assert_agree(ours, theirs, tolerance=0, unit=0):
         assert_close(got, expected, max(ROUNDINGS * error, tolerance))
 
 
+def on_every_path(call):
+    """`call(device)` on the CPU and the stand-in, each with the speed-ups and without."""
+    with standin.installed():
+        found = [call(device) for device in ("cpu", "gpu:1")]
+        with definitions_only():
+            return found + [call(device) for device in ("cpu", "gpu:1")]
+
+
 def compare(tf, name, case, rng):
     """Assert that the two agree. Give the number of gradients that were compared."""
     tensors = [tf.constant(x) for x in input_arrays(name, case)]
@@ -79,16 +89,16 @@ def compare(tf, name, case, rng):
     with tf.GradientTape() as tape:
         tape.watch(floats)
         outputs = each(case.theirs(*tensors))
-    results = each(run_on("cpu", name, **case.arguments))
-    assert_agree(results, [y.numpy() for y in outputs], case.tolerance)
+    for result in on_every_path(lambda device: run_on(device, name, **case.arguments)):
+        assert_agree(results := each(result), [y.numpy() for y in outputs], case.tolerance)
 
     upstream = [random_array(rng, y.shape, y.dtype) for y in results if roundoff(y.dtype)]
     upstream = upstream[: case.differentiate]
     if not (floats and upstream):
         return 0
     expected = tape.gradient(outputs[: len(upstream)], floats, [tf.constant(u) for u in upstream])
-    found = gradients_on("cpu", name, upstream, **case.arguments)
-    assert [dx is None for dx in found] == [dx is None for dx in expected]
-    expected = [tf.convert_to_tensor(dx).numpy() for dx in expected if dx is not None]
-    assert_agree([dx for dx in found if dx is not None], expected, case.tolerance, unit)
-    return len(expected)
+    dense = [tf.convert_to_tensor(dx).numpy() for dx in expected if dx is not None]
+    for found in on_every_path(lambda on: gradients_on(on, name, upstream, **case.arguments)):
+        assert [dx is None for dx in found] == [dx is None for dx in expected]
+        assert_agree([dx for dx in found if dx is not None], dense, case.tolerance, unit)
+    return len(dense)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.frameworks.comparison import assert_agree, seeded
+from kitlib.graph.op import each
+from tests.frameworks.comparison import assert_agree, on_every_path, seeded
 from tests.helpers import LAYOUTS, gradients_on, pick, random_array, random_sizes, run_on
 
 pytestmark = pytest.mark.frameworks
@@ -22,10 +23,11 @@ def compare(torch, rng, name, layout, theirs, arrays, **attributes):
     upstream = random_array(rng, tuple(y.shape))
     dx, *others = (g.numpy() for g in torch.autograd.grad(y, tensors, torch.tensor(upstream)))
     inputs, attributes = [laid_out(arrays[0]), *arrays[1:]], attributes | {"data_format": layout}
-    ours = run_on("cpu", name, *inputs, **attributes)
-    assert_agree([ours[0] if name == "batch_norm" else ours], [laid_out(y.detach().numpy())], 1e-12)
-    found = gradients_on("cpu", name, laid_out(upstream), *inputs, **attributes)
-    assert_agree(found, [laid_out(dx), *others], 1e-12)
+    for ours in on_every_path(lambda device: run_on(device, name, *inputs, **attributes)):
+        assert_agree(each(ours)[:1], [laid_out(y.detach().numpy())], 1e-12)
+    dy = laid_out(upstream)
+    for found in on_every_path(lambda on: gradients_on(on, name, dy, *inputs, **attributes)):
+        assert_agree(found, [laid_out(dx), *others], 1e-12)
 
 
 def random_geometry(rng):
@@ -83,7 +85,7 @@ def test_dilated_max_pooling_and_padded_average_pooling(torch, layout, number):
 
 
 @pytest.mark.parametrize("number", range(CASES))
-def test_nchw_argmax_and_unpooling(torch, number):
+def test_nchw_argmax_and_unpooling(torch, number, both_paths):
     rng, functional = seeded(number), torch.nn.functional
     x, ksize = random_array(rng, (2, 3, 7, 8), "int8").astype(float), random_sizes(rng, 2, most=3)
     values, indices = run_on("cpu", "max_pool_with_argmax", x, ksize, ksize, "VALID", "NCHW")

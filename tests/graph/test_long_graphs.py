@@ -28,17 +28,18 @@ def no_collector():
     gc.enable()
 
 
-def test_a_chain_of_100_000_ops_needs_no_deep_stack(no_collector):
+@pytest.mark.parametrize("length", [10_000, pytest.param(100_000, marks=pytest.mark.exhaustive)])
+def test_a_long_chain_of_ops_needs_no_deep_stack(no_collector, length):
     def whole_life():
         x = kl.placeholder("float32", ())
-        y = chain(x, 100_000)
-        assert len(y.ops_by_device()["cpu"]) == 100_000
+        y = chain(x, length)
+        assert len(y.ops_by_device()["cpu"]) == length
         assert kl.evaluate([y, kl.gradients(y, x)], {x: 3}) == [3, [1]]
         start = weakref.ref(x)
         del x, y
         assert start() is None
 
-    # 42 bytes an op: not even C code can recurse. Python 3.13 needs 2 MB to free any deep nest.
+    # At 42 bytes an op, not even C code can recurse. Python 3.13 needs 2 MB to free any deep nest.
     usual = threading.stack_size(2**22)
     try:
         with ThreadPoolExecutor(1) as pool:

@@ -11,8 +11,9 @@ import numpy as np
 import kitlib as kl
 from kitlib.devices.arrays import current
 from kitlib.fast.segments import CHUNK
+from kitlib.fast.windows import Windows
 from kitlib.graph.dtypes import FLOAT
-from kitlib.ops.windows import Windows, nhwc
+from kitlib.ops.windows import channels_last
 from tests.helpers import LAYOUTS, gradients_on, in_layout, roundoff, run_on
 
 CALLS = {}  # by the name of the .cu file
@@ -63,10 +64,10 @@ def convolutions(dtype, rng, filter_sizes, groups):
 def gathered(x, layout, geometry, device):
     """A block of windows that starts inside the batch, from a view that runs backwards."""
     with current(device):
-        images = nhwc(kl.to_device(in_layout(x, layout), device), layout)[:, ::-1]
-        windows = Windows(x.shape[1:3], (3, 2), **geometry)
+        images = channels_last(kl.to_device(in_layout(x, layout), device), layout)[:, ::-1]
+        windows = Windows.over(x.shape[1:3], (3, 2), **geometry)
         block = (slice(1, 3), *(slice(1, n) for n in windows.outputs))
-        return kl.to_numpy(windows.gather(images, block, fill=7))
+        return kl.to_numpy(windows.gather(images, block))
 
 
 @calls_for("windows.cu")
@@ -74,8 +75,7 @@ def _windows(dtype, rng):
     for geometry in GEOMETRIES:
         for layout in LAYOUTS:
             yield partial(gathered, whole_numbers(rng, (3, 9, 7, 2), dtype), layout, geometry), 0
-    if dtype in (*FLOAT, "int32"):
-        yield from convolutions(dtype, rng, (3, 2, 4, 5), groups=1)
+    yield from convolutions(dtype, rng, (3, 2, 4, 5), groups=1)
 
 
 @calls_for("depthwise.cu")

@@ -8,8 +8,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from benchmarks.speed import measure, report, workloads
+from benchmarks.speed import gains, measure, report, workloads
 from benchmarks.speed.__main__ import ROOT, main
+from tests.fast.test_speed_ups import ONLY_GPU, SPEED_UPS
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,12 @@ def test_the_gpu_rows_run_on_the_stand_in(run, cupy, monkeypatch):
     assert all(list(row["seconds"]) == ["kitlib", "PyTorch"] for row in found["rows"])
 
 
+def test_every_speed_up_for_the_cpu_is_timed_beside_its_definition(capsys):
+    gains.main(["--tiny"])
+    timed = {line.split()[1] for line in capsys.readouterr().out.splitlines()[2:]}
+    assert timed == {case.id for case in SPEED_UPS} - ONLY_GPU
+
+
 def test_a_different_result_stops_the_run():
     for wrong in (np.float32([1, 2.01]), np.float32([1, np.nan]), np.float32([[1, 2]])):
         with pytest.raises(SystemExit, match=r"row: kitlib .* peer"):
@@ -73,11 +80,11 @@ def made_up(partial=False):
 
 
 def test_the_summary_compares_with_the_fastest_peer():
-    assert list(report.summary(made_up())) == [
-        ("conv2d", "1.00×", "1.25×", "yes"),
-        ("conv2d, worst dense layer", "4.00×", "2.00×", "**no**"),
-        ("most scratch of a convolution", "65 MB", "64 MB", "**no**"),
-    ]
+    run = made_up()
+    assert list(report.summary(run)) == [("conv2d", "1.00×", "1.25×", "4.00×", "a")]
+    assert "at most 65 MB (target 64 MB)" in report.overview(run)
+    run["rows"][0]["seconds"]["B"] /= 4
+    assert list(report.summary(run)) == [("conv2d", "2.00×", "1.25× **missed**", "16.00×", "a")]
     assert report.share(made_up()["rows"][1], made_up()["ceilings"]) == 0.5
 
 

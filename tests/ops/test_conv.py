@@ -1,10 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import kitlib as kl
-from kitlib.ops import windows
 from tests import loops
 from tests.helpers import FLOATS, LAYOUTS, ROUNDOFF, assert_same, in_layout, run_on
+
+pytestmark = pytest.mark.usefixtures("both_paths")
 
 
 def draw(seed):
@@ -23,12 +26,12 @@ def draw(seed):
     return x, w, dy, geometry
 
 
-@pytest.mark.parametrize("block_bytes", [2**22, 700, 1], ids=["whole", "rows", "pixels"])
+@pytest.mark.parametrize(
+    "seeds", [range(24), pytest.param(range(24, 120), marks=pytest.mark.exhaustive)], ids=str
+)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_random_cases_equal_plain_loops(device, layout, block_bytes, monkeypatch):
-    monkeypatch.setattr(windows, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(windows, "GPU_BLOCK_BYTES", block_bytes)
-    for seed in range(60 if block_bytes > 1 else 9):
+def test_random_cases_equal_plain_loops(device, layout, seeds):
+    for seed in seeds:
         x, w, dy, geometry = draw(seed)
         dtype = FLOATS[seed % 4]
         xs, ws, dys = (a.astype(dtype) for a in (in_layout(x, layout), w, in_layout(dy, layout)))
@@ -61,6 +64,14 @@ def test_both_backprops_are_adjoints_of_conv2d(device):
         assert np.vdot(w, dw) == pytest.approx(np.vdot(y, dy), abs=1e-10)
 
 
+def sampled(layout, dtype):
+    """Every layout and dtype, of which the default run keeps one."""
+    return [
+        pytest.param(*case, marks=() if case == (layout, dtype) else pytest.mark.exhaustive)
+        for case in itertools.product(LAYOUTS, FLOATS)
+    ]
+
+
 # Layers of the Inception network with a tenth of their channels, and smaller images.
 INCEPTION = [
     ((2, 5, 5, 124), (1, 1, 124, 12), 1, "SAME"),
@@ -74,8 +85,7 @@ INCEPTION = [
 ]
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("layout", "dtype"), sampled("NHWC", "float32"))
 def test_inception_layers(device, layout, dtype):
     rng = np.random.default_rng(1)
     for x_shape, w_shape, stride, padding in INCEPTION:
@@ -102,8 +112,7 @@ def test_inception_layers(device, layout, dtype):
             ).all()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("layout", "dtype"), sampled("NCHW", "float32"))
 def test_large_image_with_256_pointwise_filters(device, layout, dtype):
     x = (np.arange(160_000) % 13 - 6).reshape(1, 400, 400, 1)
     w = (np.arange(256) % 17 - 8).reshape(1, 1, 1, 256)
@@ -124,9 +133,14 @@ def test_half_types_accumulate_in_float32(device, dtype):
     assert run_on(device, "conv2d_transpose", line, line.reshape(1, -1, 1, 1)).max() == 4096
 
 
-def test_huge_padding_and_dilation_need_no_huge_copy(device):
-    x, w = np.full((1, 1, 1, 1), 7, "float32"), np.arange(9, dtype="float32").reshape(3, 3, 1, 1)
-    assert run_on(device, "conv2d", x, w, padding=10**6, dilations=10**6).item() == 28
+@pytest.mark.parametrize("groups", [1, 3])
+def test_an_infinite_weight_spoils_only_the_gradients_that_it_reaches(device, groups):
+    w, dy = np.ones((3, 3, 3 // groups, 3)), np.ones((1, 4, 5, 3))
+    w[0, 0, 0, 0] = np.inf
+    expected = loops.conv2d_backprop_input(dy.shape, w, dy, padding="SAME", groups=groups)
+    assert np.isfinite(expected[0, -1]).all()
+    dx = run_on(device, "conv2d_backprop_input", dy.shape, w, dy, padding="SAME", groups=groups)
+    assert_same(dx, expected)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +224,7 @@ X, W = np.zeros((1, 8, 8, 3), "float32"), np.zeros((3, 3, 3, 4), "float32")
         ((X, W), {"padding": 10**6}, MemoryError, r"\(1, 2000006, 2000006, 4\) needs 64,000.4 GB"),
     ],
 )
-def test_bad_input_names_the_values_and_the_mend(device, args, kwargs, error, words):
+def test_bad_input_names_the_values_and_the_fix(device, args, kwargs, error, words):
     with kl.device(device), pytest.raises(error, match=f"^conv2d: .*{words}"):
         kl.conv2d(*args, **kwargs)
 

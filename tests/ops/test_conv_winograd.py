@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import kitlib as kl
-from kitlib.ops import windows, winograd
+from kitlib.ops import winograd
 from tests import loops
 from tests.helpers import FLOATS, LAYOUTS, ROUNDOFF, assert_same, in_layout, run_on
+
+pytestmark = pytest.mark.usefixtures("both_paths")
 
 
 def test_the_three_matrices_make_a_convolution():
@@ -14,14 +16,8 @@ def test_the_three_matrices_make_a_convolution():
     np.testing.assert_allclose(weights, i == o + t, atol=1e-15)
 
 
-@pytest.mark.parametrize("cut", [False, True], ids=["whole", "in blocks and slices"])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_it_agrees_with_plain_loops(device, layout, cut, monkeypatch):
-    if cut:
-        monkeypatch.setattr(windows, "BLOCK_BYTES", 3000)
-        monkeypatch.setattr(windows, "GPU_BLOCK_BYTES", 6000)
-        monkeypatch.setattr(winograd, "FILTER_BYTES", 1000)
-        monkeypatch.setattr(winograd, "SHARE", 4)
+def test_it_agrees_with_plain_loops(device, layout):
     rng = np.random.default_rng(0)
     for case in range(12):
         padding = ["SAME", "VALID", ((0, 5), (3, 1))][case % 3]

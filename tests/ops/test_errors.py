@@ -1,4 +1,4 @@
-"""Bad input gets the same error on every device: the op, the values received and the mend."""
+"""Bad input gets the same error on every device: the op, the values received and the fix."""
 
 import numpy as np
 import pytest

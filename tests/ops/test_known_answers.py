@@ -10,6 +10,8 @@ import pytest
 from kitlib.graph.op import each
 from tests.helpers import run_on
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 CASES = [
     json.loads(line)
     for path in sorted((Path(__file__).parents[1] / "cases").glob("*.jsonl"))

@@ -4,6 +4,8 @@ import pytest
 from tests import loops
 from tests.helpers import FLOATS, assert_close, assert_rounded, gradients_on, random_array, run_on
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 LOSS = "sparse_softmax_cross_entropy"
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from kitlib.ops import windows
 from tests import loops
 from tests.helpers import (
     FLOATS,
@@ -17,16 +16,15 @@ from tests.helpers import (
     run_on,
 )
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 INF, NAN = float("inf"), float("nan")
 
 
-@pytest.fixture(params=["whole", "in small blocks"])
-def cases(request, monkeypatch):
+@pytest.fixture(params=[5, pytest.param(15, marks=pytest.mark.exhaustive)])
+def cases(request):
     """Seeded (rng, NHWC shape, layout, geometry), in which every window holds a real cell."""
-    if request.param != "whole":
-        monkeypatch.setattr(windows, "BLOCK_BYTES", 512)
-        monkeypatch.setattr(windows, "GPU_BLOCK_BYTES", 512)
-    rng, found = np.random.default_rng(len(request.param)), []
+    rng, found = np.random.default_rng(request.param), []
     for _ in range(25):
         ksize, strides = random_sizes(rng, 2, most=5), random_sizes(rng, 2, most=pick(rng, 2, 7))
         dilations = pick(rng, (1, 1), random_sizes(rng, 2, most=3))
@@ -127,9 +125,3 @@ def test_nan_reaches_only_the_windows_that_hold_it(device):
 def test_the_average_of_a_large_window_does_not_drift(device, dtype):
     x = np.full((1, 300, 300, 2), 0.1, dtype)
     assert_rounded(run_on(device, "avg_pool2d", x, 300, 1), x[:, :1, :1], dtype, roundings=2)
-
-
-def test_a_stride_and_a_dilation_far_beyond_the_image(device):
-    x = np.float32([[[[7]]]])
-    for name in ("max_pool2d", "avg_pool2d"):
-        assert_same(run_on(device, name, x, 3, 10**9, "SAME", dilations=10**8), x)

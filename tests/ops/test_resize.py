@@ -16,6 +16,8 @@ from tests.helpers import (
     run_on,
 )
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 KINDS = [
     {"method": method, "coordinates": coordinates, "antialias": antialias}
     for method in METHODS

@@ -15,6 +15,8 @@ from tests.helpers import (
     run_on,
 )
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 every_scatter = pytest.mark.parametrize("name", loops.SCATTER_RULES)
 
 

@@ -15,6 +15,8 @@ from tests.helpers import (
     run_on,
 )
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 both_algorithms = pytest.mark.parametrize("algorithm", ["sorted", "atomic"])
 
 
