@@ -35,7 +35,7 @@ def _wide(op):
 
 
 MORE = [
-    ("gdn", "gdn 64 192", workloads.gdn(64, 192)),
+    ("gdn", "gdn 128 128", workloads.gdn(128, 128)),
     *map(_global, ("max_pool2d", "avg_pool2d")),
     _wide("max_pool_with_argmax"),
     ("reduce_sum", "reduce_sum channels 56 32", lambda a: ((a.images(56, 32), (0, 1, 2)), {}, 0)),
