@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kitlib as kl
+from kitlib.graph.arguments import bind
 from kitlib.graph.dtypes import FLOAT, INTEGER
 from kitlib.graph.op import find_op
 from tests.frameworks.cases_arrays import SCATTERS, scattered
@@ -215,7 +216,7 @@ REFUSED = [
 
 
 def as_case(tf, name, args, theirs):
-    arguments = find_op(name).bind(*args)
+    arguments = bind(find_op(name), *args)
     return Case(
         getattr(tf, name) if theirs is None else lambda *xs: theirs(tf, *xs), arguments, 0, 0
     )
