@@ -52,9 +52,12 @@ def test_reductions_stay_on_the_device(cupy):
 
 def parameters(function):
     try:
-        return set(inspect.signature(function).parameters)
+        named = set(inspect.signature(function).parameters)
     except ValueError:  # Cython puts the signature in the docstring
         return set(re.findall(r"\w+", function.__doc__.strip().splitlines()[0]))
+    if "kwargs" in named:  # the docstring's list of arguments says which
+        named |= set(re.findall(r"(?m)^ +(\w+) ?\(.*\):", function.__doc__ or ""))
+    return named
 
 
 def assert_names_exist(fake, real):
