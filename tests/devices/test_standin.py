@@ -55,8 +55,8 @@ def parameters(function):
         named = set(inspect.signature(function).parameters)
     except ValueError:  # Cython puts the signature in the docstring
         return set(re.findall(r"\w+", function.__doc__.strip().splitlines()[0]))
-    if "kwargs" in named:  # the docstring's list of arguments says which
-        named |= set(re.findall(r"(?m)^ +(\w+) ?\(.*\):", function.__doc__ or ""))
+    if "kwargs" in named:  # the function then looks each keyword up by its name
+        named |= set(re.findall(r"kwargs\.(?:get|pop)\('(\w+)'", inspect.getsource(function)))
     return named
 
 
