@@ -17,6 +17,7 @@ class Cell(NamedTuple):
     text: str
     marked: bool
     ghost: bool
+    grey: int | None = None
 
 
 class Plane(NamedTuple):
@@ -67,6 +68,7 @@ class Panel:
     ghost: a boolean mask of the cells that are not part of the array proper, such as padding.
     blank: a boolean mask of the cells that hold no value, such as pooling's padding.
     origin, shape: where `array` starts in, and the shape of, the array that it was cut from.
+    greys, picture: for a PNG of a photo, each cell's grey (0 to 255, or None), and a PIL image.
     """
 
     title: str
@@ -82,6 +84,8 @@ class Panel:
     blank: Any = None
     origin: Sequence[int] | None = None
     shape: Sequence[int] | None = None
+    greys: Any = None
+    picture: Any = None
 
     def __post_init__(self) -> None:
         array = np.asarray(self.array)
@@ -153,4 +157,5 @@ class Panel:
         index = tuple(position[axis] for axis in range(self.array.ndim))
         value = self.array[index]
         text = "" if self.blank[index] else number(value, self.digits)
-        return Cell(value, text, bool(self.marked[index]), bool(self.ghost[index]))
+        grey = None if self.greys is None else self.greys[index]
+        return Cell(value, text, bool(self.marked[index]), bool(self.ghost[index]), grey)

@@ -122,7 +122,8 @@ def _panel(panel: Panel) -> Any:
     scale = panel.colour_scale()
     parts = [_words(panel.heading, 14, bold=True)]
     parts += [_words(panel.note, 12, ink=MUTED)] if panel.note else []
-    parts.append(_flow([_plane(plane, scale) for plane in panel.planes()], WIDTH, 10))
+    planes = [_plane(plane, scale) for plane in panel.planes()]
+    parts.append(_flow([panel.picture, *planes] if panel.picture else planes, WIDTH, 10))
     return _flow(parts, 0, 0)
 
 
@@ -141,12 +142,16 @@ def _plane(plane: Plane, scale: float) -> Any:
             x = left + wide * c
             box = (x, y, x + wide - 3, y + CELL - 3)
             fill, ink = ("white", MUTED) if cell.ghost else colours(cell.value, scale)
+            if cell.grey is not None:
+                fill, ink = "#" + f"{cell.grey:02x}" * 3, "white" if cell.grey < 118 else "black"
             pen.rounded_rectangle(box, 4, fill, "#c9ced6")
             if cell.ghost:
                 for step in range(6, CELL - 3, 6):
                     pen.line((x + 1, y + step, x + step, y + 1), "#dde1e7")
                     pen.line((box[2] - 1, box[3] - step, box[2] - step, box[3] - 1), "#dde1e7")
             if cell.marked:
-                pen.rounded_rectangle(box, 4, None, INK, 3)
+                pen.rounded_rectangle(
+                    box, 4, None, INK if cell.grey is None else PALETTE["blue"], 3
+                )
             pen.text((x + wide / 2 - 1, y + CELL / 2 - 1), cell.text, ink, font, "mm")
     return _flow([_words(plane.label, 12, ink=MUTED), image], 0, 0) if plane.label else image

@@ -15,8 +15,9 @@ from kitlib.widgets.axes import laid_out
 from kitlib.widgets.call import Call, Operand
 from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.linear import Term
+from kitlib.widgets.nearby import nearby
 from kitlib.widgets.probe import disjoint_groups
-from kitlib.widgets.pullback import Pullback, pullback
+from kitlib.widgets.pullback import Pullback, TooLarge, pullback
 from kitlib.widgets.trace import Trace
 from kitlib.widgets.window import Cell, everything, indices
 
@@ -31,6 +32,8 @@ class Gradient(NamedTuple):
     upstream: dict[int, Operand]
     pullback: Pullback
     result: Operand
+    whole: bool  # or it is known only in the input's window
+    made_up: bool  # whether the upstream gradient is the explorer's own
 
 
 def targets(call: Call) -> list[str]:
@@ -44,17 +47,24 @@ def receivers(outputs: Sequence[Operand]) -> list[int]:
     return [n for n in floats if outputs[n].array.ndim == outputs[floats[0]].array.ndim]
 
 
-def gradient(call: Call, outputs: list[Operand], target: str, given: Operand | None) -> Gradient:
+def gradient(forward: Trace, target: str, given: Operand | None) -> Gradient:
     """`given` is the first upstream gradient, for as long as the settings leave it fitting."""
+    call, outputs = forward.call, forward.operands[forward.count :]
     k = [operand.name for operand in call.inputs].index(target)
     chosen = receivers(outputs)
     if not chosen:
         raise TypeError(f"{call.name} gives no floats, so it has no gradient")
     upstream = {n: _upstream(outputs[n], n, None if n != chosen[0] else given) for n in chosen}
-    found = pullback(call, k, chosen)
     _, x, axes = call.inputs[k]
-    dx = found.run([dy.array for dy in upstream.values()]).astype(x.dtype)
-    return Gradient(k, upstream, found, Operand(f"d{target}", dx, axes))
+    dys = {n: dy.array for n, dy in upstream.items()}
+    try:
+        found = pullback(call, k, chosen)
+        dx, whole = found.run(list(dys.values())), True
+    except TooLarge as large:
+        (dx, found), whole = nearby(forward, large.args[0], k, dys), False
+    made_up = given is None or given.array.size != dys[chosen[0]].size
+    result = Operand(f"d{target}", dx.astype(x.dtype), axes)
+    return Gradient(k, upstream, found, result, whole, made_up)
 
 
 def _upstream(output: Operand, n: int, given: Operand | None) -> Operand:
@@ -91,7 +101,7 @@ class Backward(Diagram):
 
     def _slopes(self) -> Iterator[tuple[Cell, Term]]:
         """Send a 1 back from each output. Those with no input in common can go together."""
-        forward, (k, upstream, found, _) = self._forward, self._found
+        forward, (k, upstream, found, *_) = self._forward, self._found
         cells = [(k, index) for index in indices(forward.windows[k])]
         outputs = list(filter(forward.stored, self._outputs))
         fed = np.array([[cell in forward.feeds[o] for cell in cells] for o in outputs], bool)
@@ -119,6 +129,16 @@ class Backward(Diagram):
         self.margins = [forward.margins[k] for k in sources]
         self.wiring = [forward.wiring[k] if k < forward.count else {} for k in sources]
         self.sliders, self.note, self.method = forward.sliders, forward.note, found.pullback.method
+        # A filter's gradient is a window that slides, like the forward pass. Others are stamped.
+        self.stamps = 0 if found.result.axes != "HWIO" and forward.stamps is None else None
+        if not found.whole and self.windows[-1] != everything(found.result.array.shape):
+            self.cut_out = {self.count}
+        if found.made_up:  # as a picture it is only stripes
+            self.pictured = {k: self.operands[k] for k in range(len(upstream), self.count)}
+        if found.made_up or not found.whole:  # the reader still needs to see where the window is
+            self.pictured[self.count] = forward.operands[found.k]
+            if found.k in context:
+                del self.pictured[self.count]
         self.saved, self.sloped = {new[k] for k in saved}, not linear
         self.method += " Each term is an upstream gradient times a slope." * self.sloped
         if all(forward.stored(cell) for cell, _ in terms):

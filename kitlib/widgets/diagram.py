@@ -1,8 +1,19 @@
 """What there is to draw of one pass, forward or backward."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from kitlib.widgets.call import Call, Operand
+from kitlib.widgets.formulas import Put
 from kitlib.widgets.linear import Term
 from kitlib.widgets.window import Cell, Slider, Window
+
+
+class Working(NamedTuple):
+    """A formula in letters, and a function that gives its lines with one cell's numbers."""
+
+    rule: str
+    lines: Callable[[Put], list[str]]
 
 
 class Diagram:
@@ -10,12 +21,16 @@ class Diagram:
 
     feeds: for each output cell on show, the input cells on show that feed it.
     sums: the same as a list of terms, if the function is linear.
+    workings: or as a formula, if it is not linear and one is known.
     partial: the output cells that are also fed by cells outside the windows.
     margins: for each axis of each array, the padding or cropping before and after its window.
     wiring: for each array with sliders of its own, the one that moves each axis.
     saved: the inputs of a backward pass that only set its slopes.
     sloped: whether each term is an upstream gradient times a slope.
     method: how a backward pass was found.
+    stamps: the input whose cells are best seen adding to the outputs one by one, if any.
+    pictured: what to show as a picture beside each array, if that is a large image.
+    cut_out: the arrays whose values are known only in their windows.
     """
 
     def __init__(self, call: Call, inputs: list[Operand], outputs: list[Operand]) -> None:
@@ -30,6 +45,10 @@ class Diagram:
         self.partial: set[Cell] = set()
         self.saved: set[int] = set()
         self.sloped = False
+        self.workings: dict[Cell, Working] = {}
+        self.stamps: int | None = None
+        self.pictured = dict(enumerate(self.operands))
+        self.cut_out: set[int] = set()
 
     def span(self, k: int, letter: str) -> range:
         cut = self.windows[k][self.operands[k].axes.index(letter)]

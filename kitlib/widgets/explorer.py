@@ -71,7 +71,7 @@ def explore(
 
 
 class Explorer(Widget):
-    _script = web("frame.js", "explorer.js")
+    _script = web("frame.js", "grids.js", "readout.js", "fit.js", "player.js", "explorer.js")
 
     def __init__(self, call: Call, backward: bool | str = False, upstream: Any = None) -> None:
         self._call, self._choices, self._targets = call, choices(call), targets(call)
@@ -141,9 +141,9 @@ class Explorer(Widget):
         """The backward pass, or the forward pass's inputs with the reason why there is none."""
         if forward.error:
             return forward
-        if target not in self._gradients:
+        if target not in self._gradients or not self._gradients[target].whole:
             try:
-                found = gradient(forward.call, self._evaluated.outputs, target, self._upstream)
+                found = gradient(forward, target, self._upstream)
             except Exception as error:  # from the reader's function, on nudged inputs
                 return forward.failed(f"{type(error).__name__}: {error}")
             self._gradients[target] = found

@@ -59,6 +59,7 @@ def _weighted(trace: Diagram, links: list[tuple[Cell, ...]]) -> None:
         if fits[0] is None or fits[1] is None:
             continue
         _set_margins(trace, position, fits[0], fits[1])
+        trace.stamps = place if position == out else None
         factor = next(t.factor for t in trace.sums[links[0][2]] if t.cells == links[0][:2])
         corner = {cell: _moved(trace, cell, 0, 0) for cell in set(itertools.chain(*links))}
         planes = {tuple(map(corner.__getitem__, link)) for link in links}

@@ -4,7 +4,7 @@ A function that is made of kitlib's ops and operators gets their backward rules.
 as a loop over NumPy arrays, gets central differences.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -27,6 +27,10 @@ BY_DIFFERENCES = (
     "Backward by finite differences: each cell is nudged up and down. "
     "At a tie or a kink that gives the mean of the two slopes."
 )
+
+
+class TooLarge(Exception):
+    """There are too many cells to nudge them all. It holds the arrays that the function takes."""
 
 
 class Pullback(NamedTuple):
@@ -68,39 +72,54 @@ def _by_rules(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) -> Pul
 
 
 def _by_differences(call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) -> Pullback:
-    x, result = arrays[k], call.run(arrays)
-    size = sum(result[o].size for o in outputs)
-    if x.size > MOST_NUDGES or x.size * size > MOST_SLOPES:
-        raise ValueError(
-            f"{call.name} is not made of kitlib ops, so its backward pass takes two calls for each "
-            f"of {x.size} cells, and keeps {size} slopes for each. Explore a smaller array."
-        )
-    precision = min(a.real.dtype.itemsize for a in (x, *(result[o] for o in outputs)))
-
-    def at(index: tuple[int, ...], change: Any) -> tuple[Any, np.ndarray]:
-        moved = x.copy()
-        moved[index] += change
-        ys = call.run([*arrays[:k], moved, *arrays[k + 1 :]])
-        return moved.item(index), np.concatenate([in_double(ys[o]).ravel() for o in outputs])
-
-    def slopes(direction: complex) -> np.ndarray:
-        """[input cells, output cells]"""
-        rows = []
-        for index in np.ndindex(x.shape):
-            magnitude = 2.0 ** np.frexp(abs(x.item(index)))[1]
-            step = STEPS.get(precision, 2.0**-17) * magnitude * direction
-            (high, above), (low, below) = at(index, step), at(index, -step)
-            with np.errstate(all="ignore"):
-                rows.append((above - below) / abs(high - low))
-        return np.reshape(rows, (x.size, size))
-
-    jacobians = {d: slopes(d) for d in ([1, 1j] if x.dtype.kind == "c" else [1])}
+    x, nudges = arrays[k], Nudges(call, arrays, k, outputs)
+    if x.size > MOST_NUDGES or x.size * nudges.size > MOST_SLOPES:
+        raise TooLarge(arrays)
+    jacobians = {
+        d: np.reshape([nudges.slopes(i, d) for i in np.ndindex(x.shape)], (x.size, nudges.size))
+        for d in nudges.directions
+    }
 
     def run(upstream: Arrays) -> np.ndarray:
-        dy = np.concatenate([in_double(part).ravel() for part in upstream])
-        used = dy != 0  # or one NaN among the slopes would spoil every answer
-        dx = sum(d * (J[:, used].conj() @ dy[used]).real for d, J in jacobians.items())
-        dx = np.reshape(dx, x.shape)
-        return np.where(abs(dx) <= 100 * noise(dx), 0, dx)
+        return rounded(pulled_back(jacobians, flat(upstream)).reshape(x.shape))
 
     return Pullback(run, BY_DIFFERENCES)
+
+
+class Nudges:
+    """Central differences of the chosen outputs, as one vector, in input `k`."""
+
+    def __init__(self, call: Call, arrays: Arrays, k: int, outputs: Sequence[int]) -> None:
+        self.call, self.arrays, self.k, self.outputs = call, arrays, k, outputs
+        result = call.run(arrays)
+        self.size = sum(result[o].size for o in outputs)
+        precision = min(a.real.dtype.itemsize for a in (arrays[k], *(result[o] for o in outputs)))
+        self.step = STEPS.get(precision, 2.0**-17)
+        self.directions = [1, 1j] if arrays[k].dtype.kind == "c" else [1]
+
+    def at(self, where: Any, change: Any) -> tuple[Any, np.ndarray]:
+        moved = self.arrays[self.k].copy()
+        moved[where] += change
+        ys = self.call.run([*self.arrays[: self.k], moved, *self.arrays[self.k + 1 :]])
+        return in_double(np.asarray(moved[where])), flat([ys[o] for o in self.outputs])
+
+    def slopes(self, index: tuple[int, ...], direction: complex) -> np.ndarray:
+        magnitude = 2.0 ** np.frexp(abs(self.arrays[self.k].item(index)))[1]
+        step = self.step * magnitude * direction
+        (high, above), (low, below) = self.at(index, step), self.at(index, -step)
+        with np.errstate(all="ignore"):
+            return (above - below) / abs(high - low)
+
+
+def flat(arrays: Arrays) -> np.ndarray:
+    return np.concatenate([in_double(array).ravel() for array in arrays])
+
+
+def pulled_back(jacobians: Mapping[Any, np.ndarray], dy: np.ndarray) -> np.ndarray:
+    """Each Jacobian is [input cells, output cells], for nudges in the direction that is its key."""
+    used = dy != 0  # or one NaN among the slopes would spoil every answer
+    return np.asarray(sum(d * (J[..., used].conj() @ dy[used]).real for d, J in jacobians.items()))
+
+
+def rounded(dx: np.ndarray) -> np.ndarray:
+    return np.where(abs(dx) <= 100 * noise(dx), 0, dx)

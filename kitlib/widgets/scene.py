@@ -8,8 +8,9 @@ import numpy as np
 from kitlib.draw import Panel, largest, number
 from kitlib.draw.cells import strength
 from kitlib.widgets.diagram import Diagram
+from kitlib.widgets.formulas import written
 from kitlib.widgets.linear import Term
-from kitlib.widgets.overview import overview
+from kitlib.widgets.overview import overviews
 from kitlib.widgets.window import Cell, indices
 
 SIDES = {"H": ("top", "bottom"), "W": ("left", "right")}
@@ -22,6 +23,8 @@ class Scene:
         self.trace = trace
         self.cells = [[(k, i) for i in indices(trace.drawn(k))] for k in range(len(trace.operands))]
         self.ids = {cell: n for n, cell in enumerate(c for part in self.cells for c in part)}
+        self.overviews = overviews(trace)
+        self.greys = {(k, i): g for k, o in self.overviews.items() for i, g in o.greys().items()}
         self.values: dict[Cell, Any] = {}
         self.ghosts: set[Cell] = set()
         for cell in self.ids:
@@ -51,6 +54,14 @@ class Scene:
         if cell not in self.trace.partial or cell not in self.trace.sums:
             return None
         return number(self.values[cell] - self.total(self.trace.sums[cell]))
+
+    def put(self, k: int, index: tuple[int, ...]) -> str:
+        """An input cell as a formula has it."""
+        return written(self.trace.operands[k].array.item(index))
+
+    def chip(self, k: int, index: tuple[int, ...]) -> str:
+        """The same for the browser, which draws a cell that is on show in its colour."""
+        return f"<{self.ids[k, index]}>" if (k, index) in self.ids else self.put(k, index)
 
     def first_choice(self) -> Cell | None:
         """The output cell to point at until the reader does: the first of the best fed."""
@@ -103,6 +114,7 @@ class Scene:
             "panels": [self._panel_data(k) for k in range(len(trace.operands))],
             "cells": [data for k in range(len(trace.operands)) for data in self._cell_data(k)],
             "links": [self._link_data(cell) for cell in trace.feeds],
+            "stamps": trace.stamps,
             "first": None if first is None else self.ids[first],
         }
 
@@ -117,7 +129,7 @@ class Scene:
             "size": array.size,
             "axes": axes if "C" in axes else "",
             "margins": self.margin_note(k),
-            "overview": overview(self.trace, k),
+            "overview": self.overviews[k].as_data() if k in self.overviews else None,
             "planes": [
                 plane._asdict() | {"cells": [[int(c.value) for c in row] for row in plane.cells]}
                 for plane in planes
@@ -128,7 +140,7 @@ class Scene:
         array = self.trace.operands[k].array
         scale = largest(np.asarray(array[self.trace.windows[k]]))
         steps = [math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
-        data = []
+        data: list[dict[str, Any]] = []
         for cell in self.cells[k]:
             value, ghost = self.values.get(cell), cell in self.ghosts
             text = "" if value is None else number(value)
@@ -142,11 +154,16 @@ class Scene:
                     "offset": None if ghost else sum(map(int.__mul__, cell[1], steps)),
                 }
             )
+            if value is not None and cell in self.greys:
+                data[-1]["grey"] = self.greys[cell]
+                data[-1]["short"] = f"{value:.2f}"[1:] if 0 < value < 0.995 else _short(value)
+            if isinstance(value, int | float) and math.isfinite(value):
+                data[-1]["value"] = float(value)  # for the running totals
         return data
 
     def _link_data(self, cell: Cell) -> dict[str, Any]:
         terms, ids = self.terms(cell), self.ids
-        return {
+        data: dict[str, Any] = {
             "cell": ids[cell],
             "feeds": sorted(ids[source] for source in self.trace.feeds[cell]),
             "terms": None
@@ -155,6 +172,15 @@ class Scene:
             "partial": cell in self.trace.partial,
             "rest": self.rest(cell),
         }
+        if terms and any(t.factor != 1 for t in terms):
+            data["factors"] = [_real(t.factor) for t in terms]
+        if working := self.trace.workings.get(cell):
+            data |= {"rule": working.rule, "lines": working.lines(self.chip)}
+        return data
+
+
+def _real(value: Any) -> float | None:
+    return None if isinstance(value, complex) or not math.isfinite(value) else float(value)
 
 
 def _short(value: Any) -> str:

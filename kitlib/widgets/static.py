@@ -24,7 +24,7 @@ render({{ model, el: document.currentScript.parentElement }});
 
 
 def as_static_html(script: str, scene: str, text: str) -> str:
-    """A scene, given as JSON, with the script that draws it. Pointing works, but no controls."""
-    state = json.dumps({"_json": scene, "_settings": {}})
+    """A scene, given as JSON, with the script that draws it. It can point and play, no more."""
+    state = json.dumps({"scene": scene, "settings": {}})
     state = state.replace("<", "\\u003c")  # or a "</script>" in a message would end the script
     return PAGE.format(style=STYLE, text=escape(text), script=script, state=state)

@@ -29,7 +29,12 @@ def heading(trace: Diagram) -> str:
 def text(trace: Diagram) -> str:
     """The call and its rounded results, the same on every machine."""
     shapes = ", ".join(f"{name} {array.shape}" for name, array, _ in trace.operands[: trace.count])
-    results = [_result(operand) for operand in trace.operands[trace.count :]]
+    results = [
+        _result(Operand(f"{name} on show", y[trace.windows[k]], axes))
+        if k in trace.cut_out
+        else _result(Operand(name, y, axes))
+        for k, (name, y, axes) in enumerate(trace.operands[trace.count :], trace.count)
+    ]
     return "\n".join([heading(trace), shapes, *(results or trace.error.splitlines()[:1])])
 
 
@@ -38,10 +43,20 @@ def picture(scene: Scene) -> bytes:
     lit = {chosen, *trace.feeds[chosen]} if chosen else set()
     panels = []
     for k, cells in enumerate(scene.cells):
-        masks = {"marked": [c in lit for c in cells], "ghost": [c in scene.ghosts for c in cells]}
+        masks: dict[str, list] = {
+            "marked": [c in lit for c in cells],
+            "ghost": [c in scene.ghosts for c in cells],
+        }
         masks["blank"] = [c not in scene.values for c in cells]
+        masks["greys"] = [scene.greys.get(c) for c in cells]
         panels.append(
-            scene.panel(k, [scene.values.get(c, 0) for c in cells], masks=masks, digits=3)
+            scene.panel(
+                k,
+                [scene.values.get(c, 0) for c in cells],
+                masks=masks,
+                digits=3,
+                picture=scene.overviews[k].framed() if k in scene.overviews else None,
+            )
         )
     lines = [trace.error or trace.note]
     if chosen and (terms := scene.terms(chosen)):
@@ -59,7 +74,10 @@ def picture(scene: Scene) -> bytes:
         lines.append(
             f"{_name(trace, chosen)} = {' + '.join(parts)} = {number(scene.values[chosen])}"
         )
-    lines.append("Run this cell to point at cells and change the settings.")
+    if chosen and (working := trace.workings.get(chosen)):
+        *steps, last = working.lines(scene.put)
+        lines += [*steps, f"{_name(trace, chosen)} = {last} = {number(scene.values[chosen])}"]
+    lines.append("Run this cell to play it, point at cells and change the settings.")
     return as_png(panels, heading(trace), "\n".join(filter(None, lines)))
 
 

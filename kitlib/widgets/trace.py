@@ -1,6 +1,7 @@
 """Everything that is known about one call: its arrays, the windows on them, and what feeds what."""
 
 import linecache
+import re
 import traceback
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -23,6 +24,7 @@ from kitlib.widgets.window import (
     output_window,
     shifted,
 )
+from kitlib.widgets.working import workings
 
 
 class Evaluated:
@@ -55,6 +57,7 @@ class Trace(Diagram):
     def __init__(self, evaluated: Evaluated, moved: Mapping[str, int]) -> None:
         super().__init__(evaluated.call, evaluated.call.inputs, evaluated.outputs)
         self.error = evaluated.error
+        self.piece: Piece | None = None
         self.windows, self.sliders, self.wiring = input_windows(self.call.inputs, moved)
         self._moved, self._input_sliders = moved, dict(self.sliders)
         if self.error:
@@ -66,6 +69,11 @@ class Trace(Diagram):
                 piece = whole(probe, self.operands)
                 self._place_outputs(piece)
             self._link(piece)
+            self.piece = piece
+            if not self.sums:
+                self.workings = dict(workings(self, piece))
+            elif re.search("scatter|unpool", self.call.name):  # its updates, or its only values
+                self.stamps = piece.probe.data[-1]
             add_padding(self)
         except Untraceable as reason:
             self.note = f"What feeds what cannot be traced in {self.call.name}: {reason}"

@@ -7,10 +7,22 @@ import traceback
 from typing import Any
 
 import anywidget
+import ipywidgets
 import traitlets
 
 from kitlib.devices.contexts import definitions_only
 from kitlib.widgets.static import STYLE, as_static_html
+
+
+class Line(ipywidgets.Widget):
+    """Carries a widget's settings and scenes, so that anywidget's own model gets no messages.
+
+    anywidget gives the browser two seconds to load a script. A busy one takes longer, and that
+    model then refuses every message for good, with "Failed to initialize model".
+    """
+
+    settings = traitlets.Dict().tag(sync=True)
+    scene = traitlets.Unicode().tag(sync=True)
 
 
 class Widget(anywidget.AnyWidget):
@@ -23,14 +35,23 @@ class Widget(anywidget.AnyWidget):
     _css = STYLE
 
     # The position of each control that has been moved: an option's number, or a window's start.
-    _settings = traitlets.Dict().tag(sync=True)
-    _json = traitlets.Unicode().tag(sync=True)  # the scene; both ends pass text on much faster
+    _settings = traitlets.Dict()
+    _json = traitlets.Unicode()  # the scene; both ends pass text on much faster
+    _line = traitlets.Instance(Line).tag(sync=True, **ipywidgets.widget_serialization)
 
     def __init__(self) -> None:
         self._esm = self._script + "export default { render };\n"
         with definitions_only():
             self._scene = self._build({})
-        super().__init__(_json=json.dumps(self._scene))
+        text = json.dumps(self._scene)
+        super().__init__(_json=text, _line=Line(scene=text))
+        traitlets.link((self, "_settings"), (self._line, "settings"))
+        traitlets.dlink((self, "_json"), (self._line, "scene"))
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self._line.close()
+        super().close()
 
     def _build(self, settings: dict[str, int]) -> dict[str, Any]:
         """The scene: a heading, the controls, any error, and whatever the script draws."""

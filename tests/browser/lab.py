@@ -114,7 +114,7 @@ def open_lab(folder):
     with server(folder) as (address, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         try:
-            page = browser.new_page(viewport={"width": 1280, "height": 1100})
+            page = browser.new_page(viewport={"width": 1280, "height": 720})
             yield Lab(page, folder / "work", address, token)
         finally:
             browser.close()
@@ -126,13 +126,21 @@ class Lab:
     def __init__(self, page, folder, address, token):
         self.page, self.folder, self.address = page, folder, address
         self.script_errors, self.outside_requests = [], []
+        self.missed_deadlines = 0
         page.set_default_timeout(120_000)
         page.route(re.compile(f"^(?!{re.escape(address)}/)"), self._refuse)
         page.on("websocket", self._note_socket)
         page.goto(f"{address}/lab?token={token}")
         page.wait_for_function("window.jupyterapp")
         page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
-        page.on("pageerror", lambda error: self.script_errors.append(error.stack or str(error)))
+        page.on("pageerror", self._note_error)
+
+    def _note_error(self, error):
+        """anywidget complains to the console of a slow start, which our widgets survive."""
+        if "Failed to initialize model" in str(error):
+            self.missed_deadlines += 1
+        else:
+            self.script_errors.append(error.stack or str(error))
 
     def _refuse(self, route):
         self.outside_requests.append(route.request.url)

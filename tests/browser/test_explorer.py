@@ -1,5 +1,10 @@
 """The explorer in real JupyterLab, against plain loops."""
 
+import itertools
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -19,7 +24,24 @@ CELLS = [
     "def mine(x):\n    raise ValueError('<b>bold</b>')\nkl.explore(mine, np.ones(2))",
     f"plane = np.array({PLANE.tolist()})[None, ..., None]\n"
     "kl.explore(kl.max_pool2d, plane, 3, 2, 1, backward=True)",
+    "pass",
 ]
+OVERFLOW = """async (root) => {
+    for (let i = 0; i < 2; i++) await new Promise(requestAnimationFrame);
+    const [stage, readout] = [".kl-stage", ".kl-readout"].map((part) => root.querySelector(part));
+    return [
+        Math.max(0, root.offsetHeight - root.closest(".jp-Notebook").clientHeight),
+        stage.scrollWidth - stage.clientWidth,
+        stage.scrollHeight - stage.clientHeight,
+        readout.scrollHeight - readout.clientHeight,
+    ];
+}"""
+SLOW_SCRIPTS = """() => {
+    const usual = URL.createObjectURL;
+    const wait = "await new Promise((done) => setTimeout(done, 2500));";
+    URL.createObjectURL = (blob) => usual(new Blob([wait, blob], { type: blob.type }));
+    return () => (URL.createObjectURL = usual);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +175,40 @@ def test_the_window_on_a_photograph_moves(lab, explorers):
     assert (0, 300, 256, 0) in large.values("x")
 
 
+@pytest.mark.parametrize("side_bar", ["expandLeft", "collapseLeft"])
+def test_everything_fits_the_screen(lab, explorers, side_bar):
+    lab.page.evaluate(f"jupyterapp.shell.{side_bar}()")
+    for explorer, direction in itertools.product(explorers[:2], ["backward", "forward"]):
+        explorer.choose("pass", direction)
+        assert explorer.root.evaluate(OVERFLOW) == [0] * 4
+
+
+def test_a_photograph_is_drawn_in_its_own_light(explorers):
+    cells = explorers[1].panel("x").locator(".kl-cell:not(.kl-ghost)")
+    script = "all => all.map(c => [c.dataset.index, getComputedStyle(c).backgroundColor])"
+    for index, colour in cells.evaluate_all(script):
+        grey = round(255 * PHOTO[tuple(map(int, index.split(",")))] / 10)
+        assert colour == f"rgb({grey}, {grey}, {grey})"
+
+
+@pytest.mark.parametrize("focus", [".kl-planes", "input:checked", "button"])
+def test_the_notebooks_shortcuts_work_and_plain_keys_do_no_harm(lab, explorers, focus):
+    notebook, page = "jupyterapp.shell.currentWidget", lab.page
+    count = f"{notebook}.content.widgets[4].model.executionCount"
+    before = page.evaluate(count)
+    explorers[3].root.locator(focus).first.focus()
+    for key in "ddma":
+        page.keyboard.press(key)
+    cells = page.evaluate(f"{notebook}.model.toJSON().cells.map((cell) => cell.cell_type)")
+    assert cells == ["code"] * len(CELLS)
+
+    page.evaluate(f"{notebook}.model.dirty = true")
+    page.keyboard.press("Control+s")
+    page.wait_for_function(f"!{notebook}.model.dirty")
+    page.keyboard.press("Shift+Enter")
+    page.wait_for_function(f"{count} > {before}")
+
+
 def test_the_dark_theme(lab, small):
     def brightness(name):
         colour = small.root.evaluate(f"node => getComputedStyle(node).{name}")
@@ -166,3 +222,24 @@ def test_the_dark_theme(lab, small):
 
 def test_no_script_failed(lab, explorers):
     assert lab.script_errors == []
+
+
+def test_a_busy_machine_leaves_the_widgets_working(lab):
+    """The cores are loaded, and each script is sure to miss anywidget's two seconds."""
+    notebook = lab.open([*CELLS[:2], "kl.views.padding_ruler()"])
+    put_back = lab.page.evaluate_handle(SLOW_SCRIPTS)
+    spin = [sys.executable, "-c", "for _ in range(10**10): pass"]
+    load = [subprocess.Popen(spin) for _ in range(min(4, os.cpu_count()))]
+    try:
+        explorer, view = notebook.run()
+    finally:
+        for process in load:
+            process.kill()
+            process.wait()
+        put_back.evaluate("undo => { undo() }")
+    explorer.choose("strides", 2)
+    assert len(explorer.values("y")) == 4
+    view.choose("padding", "VALID")
+    assert "VALID" in view.heading()
+    assert "Failed to initialize" not in notebook.root.text_content()
+    assert lab.missed_deadlines >= 2

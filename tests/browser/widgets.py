@@ -65,6 +65,23 @@ class Explorer:
         terms, total = self.root.locator(".kl-sum").text_content().split(" = ")
         return [tuple(map(read, term.split("·"))) for term in terms.split(" + ")], read(total)
 
+    def press(self, name):
+        self.root.get_by_role("button", name=name, exact=True).click()
+
+    def framed(self, name):
+        """The cells inside the sliding frame, once it has come to rest."""
+        script = """async (panel) => {
+            await Promise.all(panel.getAnimations({ subtree: true }).map((a) => a.finished));
+            const inside = (cell) => {
+                const frame = cell.parentElement.querySelector(".kl-window");
+                const [a, b] = [cell, frame].map((node) => node?.getBoundingClientRect());
+                return b && a.left >= b.left && a.right <= b.right && a.top >= b.top
+                    && a.bottom <= b.bottom;
+            };
+            return [...panel.querySelectorAll(".kl-cell")].filter(inside).map(c => c.dataset.index);
+        }"""
+        return {tuple(map(int, index.split(","))) for index in self.panel(name).evaluate(script)}
+
     def error(self):
         return "\n".join(self.root.get_by_role("alert").all_text_contents())
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import kitlib as kl
+from kitlib.widgets import pullback
 from tests.widgets.families import FAMILIES, NUMPY, W, X, distinct
-from tests.widgets.loops import conv_pairs, loop_conv, pads
+from tests.widgets.loops import conv_pairs, pads
 
 
 def trace_of(explorer):
@@ -120,6 +121,50 @@ def test_a_window_owns_up_to_the_outputs_beyond_it():
     )
 
 
+def shifted_sum(x, w):
+    """A learner's convolution of one plane, in NumPy."""
+    height, width = np.subtract(x.shape, w.shape) + 1
+    x = np.asarray(x)
+    return sum(
+        x[u : u + height, v : v + width] * np.asarray(w)[u, v] for u, v in np.ndindex(w.shape)
+    )
+
+
+# The tall kernel reaches beyond the piece that is cut out round the window.
+@pytest.mark.parametrize("kernel", [(3, 3), (23, 1)])
+def test_a_learners_function_has_a_backward_pass_on_a_large_image(kernel):
+    x, w = distinct(90, 80) % 7, distinct(*kernel)
+    explorer = kl.explore(shifted_sum, x, w, backward=True)
+    dy, want = trace_of(explorer).operands[0].array, np.zeros(x.shape)
+    for u, v in np.ndindex(kernel):
+        want[u : u + dy.shape[0], v : v + dy.shape[1]] += dy * w[u, v]
+    for row in (40, 0, 82):
+        explorer._move("x rows", row)
+        trace = trace_of(explorer)
+        shown = trace.windows[-1]
+        assert shown[0] == slice(row, row + 8)
+        np.testing.assert_allclose(trace.operands[-1].array[shown], want[shown], atol=1e-3)
+    assert "dx on show (8, 8)" in repr(explorer)
+
+
+def test_so_has_one_that_is_not_linear_or_not_local():
+    x = distinct(60, 50) / 1000
+    trace = trace_of(kl.explore(lambda x: np.square(x - np.mean(x)), x, backward=True))
+    pulled = 2 * trace.operands[0].array * (x - x.mean())
+    shown = trace.windows[-1]
+    want = (pulled - pulled.mean())[shown]
+    np.testing.assert_allclose(trace.operands[-1].array[shown], want, atol=1e-4)
+
+
+def test_the_weights_gradient_counts_the_whole_of_a_large_image(monkeypatch):
+    monkeypatch.setattr(pullback, "MOST_SLOPES", 100)
+    x, w = distinct(60, 50) % 7, distinct(2, 2)
+    trace = trace_of(kl.explore(shifted_sum, x, w, backward="w"))
+    dy = trace.operands[0].array
+    want = [[(x[u : u + 59, v : v + 49] * dy).sum() for v in (0, 1)] for u in (0, 1)]
+    np.testing.assert_allclose(trace.operands[-1].array, want, rtol=1e-5)
+
+
 def test_a_learners_wrong_rule_is_drawn_as_it_is():
     def double(x):
         return kl.py_func(lambda x: 2 * x, [x], x.dtype, x.shape, gradient=lambda dy, x: 3 * dy)
@@ -147,8 +192,6 @@ def test_finite_differences_suit_the_size_of_a_value_and_a_float32_result(x):
 def test_where_there_is_no_gradient():
     assert "pass" not in kl.explore(kl.less, X, X)._controls()
     assert "No gradient" in kl.explore(kl.floor, X, backward=True)._scene["method"]
-    large = kl.explore(loop_conv, np.ones((1, 2050)), np.ones((1, 2050)), backward=True)
-    assert "Explore a smaller array" in large._scene["error"]
     with pytest.raises(TypeError, match="astype"):
         kl.explore(kl.square, np.arange(3), backward=True)
     with pytest.raises(ValueError, match=r"one of \['x', 'filters'\]; got 'w'"):

@@ -49,12 +49,15 @@ function slider(control, move) {
   return { parts: [make("div", "kl-slider", input, shown)], update };
 }
 
+/** Shift+Enter, Ctrl+S and their kin belong to the notebook. */
+const isShortcut = ({ key, shiftKey, ctrlKey, metaKey, altKey }) =>
+  ctrlKey || metaKey || altKey || (shiftKey && key === "Enter");
+
 /** Move a control by an arrow key, which JupyterLab does not leave to the browser. */
 function nudge(event) {
   const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
-  if (!step) return;
+  if (!step || isShortcut(event)) return;
   event.preventDefault();
-  event.stopPropagation();
   const input = event.target;
   if (input.type === "range") {
     input.stepUp(step);
@@ -87,18 +90,21 @@ function updateControls(bar, known, controls, move) {
 }
 
 /** Mount a widget. `start(frame)` adds its own parts, and returns what draws each scene. */
-function mount({ model, el }, className, start) {
+async function mount({ model: own, el }, className, start) {
+  // The kernel speaks through widget.py's Line. A static page has no kernel to answer a control.
+  const live = Boolean(own.widget_manager);
+  const model = live ? await own.widget_manager.get_model(own.get("_line").replace("IPY_MODEL_", "")) : own;
   const heading = make("div", "kl-heading");
   const bar = make("div", "kl-controls");
-  const top = make("div", "kl-top", make("div", "", heading, bar));
+  const top = make("div", "kl-top", heading, bar);
   const stage = make("div", "kl-stage");
   const root = make("div", `kl-widget ${className}`, top, stage);
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys for itself
+  // Plain keys stop here, or an arrow would leave the cell, and D twice would delete it.
+  root.addEventListener("keydown", (event) => isShortcut(event) || event.stopPropagation());
   bar.addEventListener("keydown", nudge);
   el.append(root);
 
   const controls = new Map();
-  const live = Boolean(model.save_changes); // a static page has no kernel to answer a control
   let waiting = false;
   let queued = {};
   let dimming = 0; // a timer: dimming repaints everything, so a quick answer goes without
@@ -107,10 +113,10 @@ function mount({ model, el }, className, start) {
   function move(changes) {
     Object.assign(queued, changes);
     if (waiting) return;
-    const old = model.get("_settings");
+    const old = model.get("settings");
     if (Object.entries(queued).some(([name, value]) => old[name] !== value)) {
       waiting = true;
-      model.set("_settings", { ...old, ...queued });
+      model.set("settings", { ...old, ...queued });
       model.save_changes();
       dimming = setTimeout(() => root.classList.add("kl-slow"), 400);
     }
@@ -121,7 +127,7 @@ function mount({ model, el }, className, start) {
   const draw = start({ root, top, stage, move: live ? move : null });
 
   function update() {
-    const scene = JSON.parse(model.get("_json"));
+    const scene = JSON.parse(model.get("scene"));
     heading.textContent = scene.heading;
     const notices = [scene.fault && `The widget failed:\n${scene.fault}`, scene.note];
     stage.replaceChildren(...notices.filter(Boolean).map(alertBox), draw(scene));
@@ -132,7 +138,7 @@ function mount({ model, el }, className, start) {
     if (live && !waiting) updateControls(bar, controls, scene.controls, move);
   }
 
-  model.on("change:_json", update);
+  model.on("change:scene", update);
   update();
-  return () => model.off("change:_json", update);
+  return () => model.off("change:scene", update);
 }

@@ -1,0 +1,109 @@
+// Fits the grids to the screen. Their sizes follow from the scene, so nothing is drawn twice.
+// Lengths are in em of the grids' own type, and style.css has the same ones.
+
+const [GAP, TICKS, LABEL, TITLE, BETWEEN, APART, ARROW] = [0.15, 1.1, 1.3, 1.6, 0.6, 1.2, 1.2];
+const PICTURE = [20, 17]; // the most that a whole image takes
+const MOST_ROOMY = 160; // cells drawn with room to spare
+const SCALES = [1, 0.93, 0.87, 0.8, 0.73, 0.67, 0.63, 0.6]; // any smaller could not be read
+const READOUT = { type: 0.87, line: 1.7, least: 2, most: 5 };
+
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const subtitle = ({ shape, axes, saved }) => ` ${shape} ${axes}${saved ? " saved" : ""}`.trimEnd();
+
+/** A generous estimate for a number, since the reader's font is not known. */
+const textWidth = (text) => 0.64 * text.length - 0.32 * text.includes(".") + 0.2 * (text[0] === "-");
+
+/** The [width, height] of a panel's cells, planes and picture, and the width of its row labels. */
+function measures({ cells, panels }, p) {
+  const { planes, overview } = panels[p];
+  const { rows = [], columns = [], label = "" } = planes[0] ?? {};
+  const tall = cells.length > MOST_ROOMY ? 1.45 : 2.2;
+  const texts = cells.filter((cell) => cell.panel === p).map((cell) => cell.short);
+  const ticks = (labels) => 0.75 * Math.max(0, ...labels.map(textWidth));
+  const wide = Math.max(tall, 1.6, ticks(columns), ...texts.map((text) => textWidth(text) + 0.4));
+  const tick = ticks(rows) + 0.2;
+  const plane = [
+    Math.max(tick + columns.length * (wide + GAP), 0.48 * label.length + 1.2, 3),
+    (label ? LABEL : 0) + TICKS + rows.length * (tall + GAP),
+  ];
+  const [height, width] = overview?.size ?? [];
+  const zoom = Math.min(PICTURE[0] / width, Math.min(PICTURE[1], Math.max(11, plane[1])) / height);
+  return { cell: [wide, tall], tick, plane, picture: overview && [width * zoom, height * zoom] };
+}
+
+/** A panel with its planes in as few columns as keep it within a height. */
+function shaped(panel, { plane, picture }, height) {
+  const items = [...(picture ? [picture] : []), ...panel.planes.map(() => plane)];
+  const title = 0.61 * (panel.name.length + 0.85 * subtitle(panel).length);
+  const note = panel.margins ? LABEL : 0;
+  const words = Math.max(title, note && 0.45 * panel.margins.length + 1.5);
+  const length = (count, axis, lane) => {
+    const longest = (i) => Math.max(...items.filter((_, n) => lane(n) === i).map((s) => s[axis]));
+    return sum(Array.from({ length: count }, (_, i) => longest(i) + BETWEEN)) - BETWEEN;
+  };
+  if (!items.length) return { columns: 1, width: title, height: TITLE + LABEL };
+  for (let columns = 1; ; columns++) {
+    const width = Math.max(words, length(columns, 0, (n) => n % columns));
+    const rows = length(Math.ceil(items.length / columns), 1, (n) => Math.floor(n / columns));
+    const shape = { columns, width, height: TITLE + rows + note };
+    if (shape.height <= height || columns === items.length) return shape;
+  }
+}
+
+/** Inputs, the arrow and outputs from left to right, with panels stacked while they fit a height. */
+function packed({ scene, sizes }, height) {
+  const lanes = [];
+  let arrow = null;
+  const spots = scene.panels.map((panel, p) => {
+    const shape = shaped(panel, sizes[p], height);
+    if (panel.output && arrow === null) arrow = lanes.push({ width: ARROW, height: Infinity });
+    const top = lanes.at(-1)?.height + BETWEEN;
+    if (!(top + shape.height <= height)) lanes.push({ width: 0, height: -BETWEEN });
+    const lane = lanes.at(-1);
+    const spot = { ...shape, lane: lanes.length, top: lane.height + BETWEEN };
+    Object.assign(lane, { width: Math.max(lane.width, shape.width), height: spot.top + shape.height });
+    return spot;
+  });
+  arrow ??= lanes.push({ width: ARROW + 22 }); // with an error after it
+  return {
+    spots,
+    arrow,
+    width: sum(lanes.map((lane) => lane.width + APART)) - APART,
+    height: Math.max(...spots.map((spot) => spot.top + spot.height)),
+  };
+}
+
+/** Take the largest type, and then the flattest layout, that fits. Failing that, the stage scrolls. */
+function fit(view, width, height) {
+  let layout, scale;
+  for (scale of SCALES) {
+    const fits = () => layout.width * scale <= width && layout.height * scale <= height;
+    const flattest = (layout = packed(view, 0)).height;
+    for (let room = flattest; !fits() && room < height / scale + 2; room += 2) {
+      layout = packed(view, Math.min(room, height / scale));
+    }
+    if (fits()) break;
+  }
+  view.grids.style.fontSize = `${scale}em`;
+  view.arrow.style.gridColumn = layout.arrow;
+  if (view.error) view.error.style.gridColumn = layout.arrow + 1;
+  layout.spots.forEach(({ lane, top, columns }, p) => {
+    view.panels[p].style.cssText = `grid-column: ${lane}; margin-top: ${top}em`;
+    view.panels[p].children[1].style.gridTemplateColumns = `repeat(${columns}, max-content)`;
+  });
+}
+
+/** The height to keep for the longest sum or formula, so that pointing moves nothing. */
+function readoutHeight({ scene: { cells, links, stamps }, targets }, width) {
+  const room = width / READOUT.type - 6;
+  const chip = (id) => Math.max(1.6, textWidth(cells[id].text) + 0.6) + 0.5;
+  const term = ([factor, ...ids]) => 1.2 + textWidth(factor) + sum(ids.map(chip));
+  const rows = ({ terms, lines }) => {
+    const lengths = lines?.map((line) => 0.7 * line.length) ?? [sum(terms?.map(term) ?? [])];
+    return sum(lengths.map((length) => Math.ceil(length / room)));
+  };
+  const stamped = Math.max(0, ...targets.map((fed, id) => (cells[id].panel === stamps ? fed.length : 0)));
+  const listed = Math.ceil(stamped / Math.max(1, Math.floor(room / (stamped > MOST_NAMED ? 6 : 14))));
+  const count = Math.min(READOUT.most, Math.max(READOUT.least, listed, ...links.map(rows)));
+  return READOUT.type * (READOUT.line * (count + 1) + 0.6);
+}
