@@ -10,6 +10,7 @@ from nbval.plugin import IPyNbFile
 from scripts.record import why_skipped
 
 ROOT = Path(__file__).resolve().parents[2]
+FIGURE = r'<img alt="[^"]*" src="data:[^"]*"'  # no more compared than a PNG is; its text form is
 
 
 class Run(IPyNbFile):
@@ -19,6 +20,7 @@ class Run(IPyNbFile):
         if reason := why_skipped(self.nb):  # before a kernel is started
             pytest.skip(f"{self.path.name}: {reason}")
         super().setup()
+        self.sanitize_patterns[FIGURE] = "<img"
         self.call("prepare")
 
     def collect(self):

@@ -45,13 +45,18 @@ EACH = {
 }
 
 
-@pytest.mark.parametrize("name", views.__all__)
+def test_every_view_is_tested():
+    assert {*EACH, "network", "pictures", "plot"} == set(views.__all__)  # see test_figures.py
+
+
+@pytest.mark.parametrize("name", EACH)
 def test_every_control_through_its_range_and_the_still_picture(name):
     view = EACH[name]()
     data, _ = view._repr_mimebundle_()
     picture = Image.open(io.BytesIO(base64.b64decode(data["image/png"])))
     assert picture.width >= view._scene["width"]
     assert data["text/plain"].startswith(f"{name}(")
+    assert data["text/html"].startswith(f'<img alt="{name}(')
     for control, values in view._controls().items():
         view._settings = {}
         for value in values[:2] if control == "steps" else values:  # the rest only take longer

@@ -1,9 +1,13 @@
 """Pictures made for one idea each, where `explore`'s grids are not the best teacher.
 
-Each function returns a widget: make it the last line of a cell, or pass it to `display`.
+Make a view the last line of a cell, or pass it to `display`. `pictures`, `plot` and `network` give
+images, and the others give widgets.
 """
 
+from kitlib.widgets.views.architecture import network
 from kitlib.widgets.views.broadcast import broadcasting
+from kitlib.widgets.views.chart import plot
+from kitlib.widgets.views.gallery import pictures
 from kitlib.widgets.views.heat_map import jacobian
 from kitlib.widgets.views.lanes import graph
 from kitlib.widgets.views.moving import moving_statistics
@@ -16,7 +20,10 @@ __all__ = [
     "graph",
     "jacobian",
     "moving_statistics",
+    "network",
     "padding_ruler",
+    "pictures",
+    "plot",
     "prefetch_timeline",
     "sample_positions",
 ]

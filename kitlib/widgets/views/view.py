@@ -1,6 +1,7 @@
 """A function from settings to a drawing, as a widget with a control for each setting."""
 
 from collections.abc import Callable, Iterable
+from html import escape
 from typing import Any, NamedTuple
 
 from kitlib.draw.canvas import Canvas
@@ -52,6 +53,13 @@ class View(Widget):
         hint = "Run this cell to change the settings." if self._options else ""
         caption = "\n".join(filter(None, [self._scene["error"], self._scene["caption"], hint]))
         return canvas_as_png(self._drawing.canvas, self._scene["heading"], caption)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
+        data, metadata = super()._repr_mimebundle_(**kwargs)
+        if "image/png" in data:  # JupyterLab shows alt text only if it comes in HTML
+            alt, source = escape(repr(self)), f"data:image/png;base64,{data['image/png']}"
+            data["text/html"] = f'<img alt="{alt}" src="{source}" style="max-width: 100%">'
+        return data, metadata
 
     def __repr__(self) -> str:
         return f"{self._scene['heading']}\n{self._drawing.error or self._drawing.summary}"
