@@ -20,6 +20,7 @@ from nbformat import NotebookNode
 LESSONS = Path(__file__).resolve().parent.parent / "notebooks"
 CELL_TIMEOUT = 120
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+PREDICT = "**Predict:**"
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
@@ -77,6 +78,26 @@ def tidy_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
     return tidy
 
 
+def fold_answers(notebook: NotebookNode) -> None:
+    """Fold the outputs of the first code cell after each prediction. Running it unfolds them.
+
+    JupyterLab shows the start of the first folded output, so an empty one goes in front.
+    """
+    asked = False
+    for cell in notebook.cells:
+        if cell.cell_type != "code":
+            asked |= PREDICT in cell.source
+            continue
+        view = cell.metadata.pop("jupyter", {})
+        view.pop("outputs_hidden", None)
+        if asked and cell.outputs:
+            view["outputs_hidden"] = cell.metadata["collapsed"] = True
+            cell.outputs.insert(0, nbformat.v4.new_output("display_data"))
+        if view:
+            cell.metadata["jupyter"] = view
+        asked = False
+
+
 def tidy(notebook: NotebookNode) -> None:
     """Remove whatever depends on the machine, the editor or the moment."""
     own = {key: notebook.metadata[key] for key in ("kitlib",) if key in notebook.metadata}
@@ -110,6 +131,7 @@ def record(path: Path) -> str:
         return f"skipped: {reason}"
     execute(notebook, path.parent)
     tidy(notebook)
+    fold_answers(notebook)
     after = (nbformat.writes(nbformat.from_dict(notebook)) + "\n").encode()
     if path.read_bytes() != before:
         raise ValueError("it was edited while it ran: record it again")

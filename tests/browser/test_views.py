@@ -1,15 +1,21 @@
 """The views in real JupyterLab, and the widgets on a page with no kernel."""
 
+import io
+
+import nbformat
 import numpy as np
 import pytest
+from PIL import Image
 
 import kitlib as kl
 from kitlib.widgets.static import as_static_html
+from scripts.record import fold_answers
 from tests.browser.test_explorer import W, X, assert_output
 from tests.browser.widgets import Explorer
 
 pytestmark = pytest.mark.browser
 
+WIDGETS = [name for name in kl.views.__all__ if name not in ("network", "pictures", "plot")]
 ARGUMENTS = {
     "graph": "kl.relu(kl.constant(1.0))",
     "jacobian": "kl.multiply, [np.ones(2), np.ones(2)]",
@@ -19,13 +25,12 @@ ARGUMENTS = {
 
 @pytest.fixture(scope="module")
 def views(lab):
-    names = kl.views.__all__
-    calls = [f"display(kl.views.{name}({ARGUMENTS.get(name, '')}))" for name in names]
+    calls = [f"display(kl.views.{name}({ARGUMENTS.get(name, '')}))" for name in WIDGETS]
     cells = ["import numpy as np, kitlib as kl\n" + "\n".join(calls)]
-    return dict(zip(names, lab.open(cells).run(), strict=True))
+    return dict(zip(WIDGETS, lab.open(cells).run(), strict=True))
 
 
-@pytest.mark.parametrize("name", kl.views.__all__)
+@pytest.mark.parametrize("name", WIDGETS)
 def test_each_control_redraws_its_view(lab, views, name):
     view = views[name]
     assert view.heading().startswith(name)
@@ -63,6 +68,36 @@ def test_a_views_ink_follows_the_theme(lab, views):
     dark = brightness()
     lab.theme("Light")
     assert light < 60 < 200 < dark
+
+
+def test_an_answer_is_folded_until_it_is_run_and_its_figure_follows_the_theme(lab, tmp_path):
+    code = "import kitlib as kl\nprint(6 * 7)\nkl.views.plot({'loss': [3, 1]})"
+    stored = nbformat.v4.new_output("stream", text="42\n")
+    cells = [
+        nbformat.v4.new_markdown_cell("**Predict:** what is six times seven?"),
+        nbformat.v4.new_code_cell(code, outputs=[stored], execution_count=1),
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    content = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+    fold_answers(content)
+    nbformat.write(content, tmp_path / "a.ipynb")
+    notebook = lab.open(tmp_path / "a.ipynb")
+    notebook.root.locator(".jp-OutputPlaceholder").wait_for()
+    assert "42" not in notebook.root.inner_text()
+
+    notebook.run()
+    figure = notebook.root.get_by_alt_text("loss is 3 at 0, 1 at 1")
+    figure.wait_for()
+    assert "42" in notebook.root.inner_text()
+
+    def brightness():
+        return np.median(Image.open(io.BytesIO(figure.screenshot())).convert("L"))
+
+    light = brightness()
+    lab.theme("Dark")
+    dark = brightness()
+    lab.theme("Light")
+    assert dark < 60 < 200 < light
 
 
 def test_pointing_works_in_a_file_with_no_kernel(lab, tmp_path):

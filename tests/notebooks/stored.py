@@ -8,7 +8,9 @@ MAX_BYTES = 1_000_000
 MACHINE_PATH = re.compile(
     r"(?<![\w./])/(home|Users|root|tmp|work|opt|usr|var|private|mnt)/|\b[A-Z]:\\|site-packages"
 )
-SHOWS_SOMETHING = re.compile(r"^(print|display|plt\.show|(kl\.)?explore)\(", re.MULTILINE)
+SHOWS_SOMETHING = re.compile(
+    r"^(print|display|plt\.show|(kl\.)?explore|kl\.views\.\w+)\(", re.MULTILINE
+)
 
 
 def faults(path):

@@ -49,6 +49,29 @@ def test_recording_is_clean_repeatable_and_accepted_by_nbval(copy):
     assert "5 passed" in report
 
 
+@pytest.mark.exhaustive
+def test_nbval_compares_a_folded_answer_and_a_figures_words(copy):
+    path = copy.write(
+        "a",
+        "print(6 * 7)",
+        "import kitlib as kl, numpy as np\nkl.views.plot({'noise': np.random.random(5)})",
+        kitlib={"runs_ops": False},
+    )
+    notebook = json.loads(path.read_bytes())
+    question = {"cell_type": "markdown", "id": "q", "metadata": {}, "source": "**Predict:** 6 × 7"}
+    notebook["cells"].insert(0, question)
+    path.write_text(json.dumps(notebook))
+    copy.record()
+    text = path.read_text(encoding="utf-8")
+    assert text.count('"outputs_hidden": true') == 1
+    report, failed = copy.nbval(path, "-k", "not stand-in")
+    assert not failed, report
+
+    changed = text.replace('"42\\n"', '"41\\n"').replace("(5 values)", "(6 values)")
+    path.write_text(changed, encoding="utf-8")
+    assert "2 failed" in copy.nbval(path, "-k", "not stand-in")[0]
+
+
 def test_a_failure_leaves_the_file_alone_and_spares_the_rest(copy):
     bad, good = copy.write("bad", "print(1)", "1 / 0"), copy.write("good", "print(1)")
     junk = bad.with_name("junk.ipynb")

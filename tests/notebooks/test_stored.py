@@ -1,11 +1,16 @@
 """The lessons are committed with their outputs, and with nothing of the machine that ran them."""
 
+import itertools
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell, new_notebook, new_output
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from kitlib.workshop.lessons import fresh_copy
+from kitlib.workshop.site.pages import Site
+from scripts.record import fold_answers, tidy
 from tests.notebooks.stored import faults
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
@@ -18,6 +23,42 @@ def test_there_are_lessons():
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_lesson_is_recorded(path):
     assert list(faults(path)) == [], f"run: python scripts/record.py notebooks/{path.name}"
+
+
+@pytest.mark.parametrize("path", LESSONS[1:17] + LESSONS[18:], ids=lambda path: path.stem)
+def test_a_learners_copy_shows_no_answer_and_no_scaffolding(path):
+    cells = nbformat.reads(fresh_copy(path).decode(), as_version=4).cells
+    for cell, following in itertools.pairwise(cells):
+        if "**Predict" in cell.source.replace("**Predict**", ""):
+            assert following.metadata["jupyter"]["outputs_hidden"], cell.source
+            assert following.outputs[0].get("data") == {}, cell.source
+    for cell in cells:
+        if cell.cell_type == "code":
+            assert not re.search(r"(?m)^\s*assert\b|\bplt\.", cell.source), cell.source
+        else:
+            assert cell.source.count("<details>") == cell.source.count("</details>")
+
+
+def test_only_answers_are_folded_and_the_site_folds_them_too(recwarn):
+    stale = {"jupyter": {"outputs_hidden": True, "source_hidden": True}, "collapsed": True}
+    cells = [
+        new_markdown_cell("**Predict:** what?"),
+        new_markdown_cell("A hint."),
+        new_code_cell("a", outputs=[printed("the answer")]),
+        new_code_cell("b", outputs=[printed("the next result")], metadata=stale),
+    ]
+    notebook = new_notebook(cells=cells)
+    tidy(notebook)
+    fold_answers(notebook)
+    assert [cell.metadata for cell in notebook.cells[2:]] == [
+        {"jupyter": {"outputs_hidden": True}, "collapsed": True},
+        {"jupyter": {"source_hidden": True}},
+    ]
+    page = Site({"a.ipynb": "A"}).page("a.ipynb", notebook, was_run=True)
+    shut = re.sub(r"(?s)<details.*?</details>", "", page)
+    assert ("the answer" in page, "the answer" in shut) == (True, False)
+    assert "the next result" in shut
+    assert not [warning for warning in recwarn if "mimetype" in str(warning.message)]
 
 
 def printed(text):
