@@ -1,6 +1,7 @@
 """Set up kitlib in .venv, then open the lessons or run the tests.
 
 python start.py                     copy the lessons to ~/kitlib-lessons and open JupyterLab there
+python start.py -- OPTIONS          the same; OPTIONS go to Jupyter, such as --port 9000
 python start.py test [ARGUMENTS]    run the tests and the notebooks; ARGUMENTS go to pytest
 python start.py COMMAND [...]       run `kitlib COMMAND`, such as `lab DIR`, `reset 3` or `doctor`
 """
@@ -141,6 +142,8 @@ def hand_over(arguments):  # type: (list[str]) -> int
 
 
 def main(arguments):  # type: (list[str]) -> int
+    if arguments[:1] == ["--"]:
+        arguments = ["lab"] + arguments
     if arguments and arguments[0] not in COMMANDS:
         print(__doc__)
         return 0 if arguments[0] in ("-h", "--help") else 2

@@ -116,6 +116,8 @@ def test_it_opens_a_copy_of_the_lessons_and_runs_any_command(checkout):
     assert checkout.launched == ["kitlib", "lab"]
     checkout.start("lab", "mine", "--", "--port=9")
     assert checkout.launched == ["kitlib", "lab", "mine", "--", "--port=9"]
+    checkout.start("--", "--port", "9000")
+    assert checkout.launched == ["kitlib", "lab", "--", "--port", "9000"]
     assert set(checkout.load()["COMMANDS"]) == {"test", "doctor", *cli.COMMANDS}
 
 

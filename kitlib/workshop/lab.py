@@ -13,6 +13,7 @@ OFFLINE = {  # JupyterLab would otherwise ask the internet for updates and exten
     "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     "LabApp.extension_manager": "readonly",
     "LabApp.news_url": "None",
+    "LabApp.app_settings_dir": str(Path(__file__).with_name("settings")),  # or it offers the news
 }
 
 
