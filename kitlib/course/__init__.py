@@ -1,5 +1,6 @@
-"""What a lesson imports: the exercises, and the kinds that mark them."""
+"""What a lesson imports: the exercises, the kinds that mark them, and the course map."""
 
 from kitlib.course.learner import exercise, progress
+from kitlib.course.overview import course_map
 
-__all__ = ["exercise", "progress"]
+__all__ = ["course_map", "exercise", "progress"]

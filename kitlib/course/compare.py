@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kitlib.course.wording import brief, on_host
+from kitlib.course.wording import brief, on_host, other_dtype
 from kitlib.draw import Panel, as_html, as_text
 
 
@@ -22,6 +22,8 @@ def as_numbers(value: Any) -> np.ndarray | None:
 def close(got: np.ndarray, want: np.ndarray, tolerance: float) -> np.ndarray:
     if want.dtype.kind in "biu":
         return got == want
+    if tolerance and got.dtype == np.float16:  # it cannot hold more digits
+        tolerance = max(tolerance, 2e-3)
     scale = np.abs(want).max(initial=0, where=np.isfinite(want))
     return np.isclose(got, want, rtol=tolerance, atol=tolerance * scale / 10, equal_nan=True)
 
@@ -52,6 +54,15 @@ def _dtype_name(value: Any) -> str:
         return ""
 
 
+def remark_on_dtype(got: Any, want: Any) -> str:
+    """A few words if a right result is in floats, and the wanted one is in another dtype."""
+    if isinstance(got, list | tuple) and isinstance(want, list | tuple):
+        return max(map(remark_on_dtype, got, want), default="")
+    arrays = isinstance(got, np.ndarray) and isinstance(want, np.ndarray)
+    differs = arrays and got.dtype.kind == "f" and got.dtype != want.dtype
+    return other_dtype(got.dtype, want.dtype) if differs else ""
+
+
 def difference(got: Any, want: Any, tolerance: float) -> tuple[str, str, str]:
     """How a wrong result differs: a sentence, and grids as text and as HTML if they help."""
     several = isinstance(want, list | tuple) and any(isinstance(w, np.ndarray) for w in want)
@@ -66,7 +77,10 @@ def difference(got: Any, want: Any, tolerance: float) -> tuple[str, str, str]:
         return f"it gives shape `{theirs.shape}`, and should give shape `{ours.shape}`.", "", ""
     wrong = ~close(theirs, ours, tolerance)
     panels = [Panel("wanted", ours, marked=wrong), Panel("yours", theirs, marked=wrong)]
+    at = np.unravel_index(wrong.argmax(), wrong.shape)
     sentence = (
-        f"the shape is right, but the values in [brackets] are not ({wrong.sum()} of {wrong.size})."
+        f"the shape is right, but the values are not ({wrong.sum()} of {wrong.size}): "
+        f"`{brief(list(at))}` is `{brief(theirs[at])}`, and should be `{brief(ours[at])}`."
     )
-    return sentence, as_text(panels), as_html(panels)
+    text = f"Compare the values in [brackets].\n{as_text(panels)}"
+    return sentence, text, as_html(panels)

@@ -15,7 +15,9 @@ from kitlib.course.messages import NOT_ATTEMPTED, WRONG, Verdict
 from kitlib.course.parts import identify, in_kit
 
 ENOUGH_ALIKE = 12
+BORROWED = "That uses {}. This one is for you to write."
 FILL_IN = "Fill in each `...`, and run this cell again."
+Refusal = Callable[[str, dict[str, Any]], str | None]
 
 
 class Stop(KeyboardInterrupt):  # the validator would report anything else as a crash
@@ -37,6 +39,7 @@ class Guard:
     """Stands in for an answer, with the solution's signature, so no parameter goes unchecked.
 
     `allow` and `deny` name ops, other functions and classes of the kit, or whole parts of it.
+    `refuse(name, keywords)` may object to the way in which an allowed one is called.
     """
 
     def __init__(
@@ -45,8 +48,10 @@ class Guard:
         solution: Callable[..., Any],
         allow: Collection[str],
         deny: str = "",
+        refuse: Refusal | None = None,
     ) -> None:
         self.answer, self.solution, self.allow, self.deny = answer, solution, allow, deny
+        self.refuse = refuse
         self.__name__ = getattr(answer, "__name__", solution.__name__)
         signature = inspect.signature(solution)
         parameters, returns = signature.parameters.values(), signature.return_annotation
@@ -55,7 +60,7 @@ class Guard:
         self.calls = 0
         self.has_blank = False  # then its first error is only to be expected
         self.must_vary = False  # an op's result does, so a constant needs no diagnosis
-        self.borrowed = ""
+        self.objection = ""  # to something of the kit's that it used
         self._first: Any = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -76,8 +81,8 @@ class Guard:
                 raise Stop(NOT_ATTEMPTED, FILL_IN) from None
             raise
         finally:
-            if self.borrowed:
-                raise Stop(WRONG, f"That uses {self.borrowed}. This one is for you to write.")
+            if self.objection:
+                raise Stop(WRONG, self.objection)
         if self.calls == 1 and (
             result is Ellipsis or (result is None and not self.may_return_none)
         ):
@@ -124,7 +129,7 @@ class Guard:
                 hook(before)
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> None:
-        if event != "call" or not in_kit(frame) or self.borrowed:
+        if event != "call" or not in_kit(frame) or self.objection:
             return
         caller = frame.f_back
         while caller and not in_kit(caller):
@@ -132,8 +137,12 @@ class Guard:
         if not caller or caller.f_code is not Guard.__call__.__code__:
             return  # only the answer's own calls count, not those that the kit makes for it
         if frame.f_code is self.solution.__code__:
-            self.borrowed = "the exercise's own solution"
+            self.objection = BORROWED.format("the exercise's own solution")
         elif found := identify(frame):
             part, name = found
             if name == self.deny or (name not in self.allow and part not in self.allow):
-                self.borrowed = f"kitlib's own `{name}`"
+                public = "code" if name.startswith("_") or "<" in name else f"`{name}`"
+                self.objection = BORROWED.format(f"kitlib's own {public}")
+            elif self.refuse:
+                _, _, rest, given = inspect.getargvalues(frame)
+                self.objection = self.refuse(name, {**given, **given.get(rest or "", {})}) or ""

@@ -10,13 +10,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kitlib.course import source
-from kitlib.course.compare import difference, same
-from kitlib.course.guard import FILL_IN, NOWHERE, Guard, Stop
+from kitlib.course import feedback, source
+from kitlib.course.compare import difference, remark_on_dtype, same
+from kitlib.course.fairness import STRICT, Lenient, is_ordinary
+from kitlib.course.guard import FILL_IN, NOWHERE, Guard, Refusal, Stop
 from kitlib.course.messages import NOT_ATTEMPTED, PASSED, WRONG, Verdict
 from kitlib.course.parts import PARTS
-from kitlib.course.wording import brief, line_of, named, told
-from kitlib.validate import check, check_gradient
+from kitlib.course.wording import brief, line_of, told
+from kitlib.validate import check, check_gradient, options
+from kitlib.validate.families import find_subject
+from kitlib.validate.report import Report
+from kitlib.validate.signatures import as_filter
 
 AnyFunction = Callable[..., Any]
 
@@ -45,8 +49,12 @@ class Exercise:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            return Verdict(WRONG, f"Checking it raised {told(error)}")
-        return replace(verdict, body=self.explanation) if verdict.passed else verdict
+            return Verdict(
+                WRONG, _lines(f"Checking it raised {told(error)}", line_of(error, answer))
+            )
+        if verdict.passed:
+            return replace(verdict, body=_lines(self.explanation, verdict.body))
+        return verdict
 
     def _mark(self, answer: Any, seed: int, own_work: bool) -> Verdict:
         raise NotImplementedError
@@ -73,9 +81,9 @@ class Predict(Exercise):
             return Verdict(WRONG, "A set has no order. Use square or round brackets.")
         if same(answer, want, self.tolerance):
             return Verdict(PASSED)
-        for trap, feedback in self.traps:
+        for trap, text in self.traps:
             if same(answer, trap, self.tolerance):
-                return Verdict(WRONG, feedback, causes=(f"`{brief(trap)}`: {feedback}",))
+                return Verdict(WRONG, text, causes=(f"`{brief(trap)}`: {text}",))
         return Verdict(WRONG, f"It is not `{brief(answer)}`. {self._nudge(answer, want)}".strip())
 
     def _nudge(self, answer: Any, want: Any) -> str:
@@ -102,6 +110,7 @@ class Code(Exercise):
     """Write a function or, if `bug` is given, fix that one."""
 
     allow: Collection[str] = ()  # what it may use from the kit: see Guard
+    refuse: Refusal | None = None
     bug: AnyFunction | None = None
     diagnose_bug: bool = False  # whether the unchanged bug gets its diagnosis
 
@@ -130,7 +139,7 @@ class Code(Exercise):
         return verdict
 
     def _guard(self, answer: AnyFunction) -> Guard:
-        return Guard(answer, self.solution, self.allow)
+        return Guard(answer, self.solution, self.allow, refuse=self.refuse)
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         raise NotImplementedError
@@ -147,28 +156,60 @@ class Forward(Code):
     cases: Sequence[Any] = ()
     accuracy: float = 1
     allow_shapes: bool = True  # whether `kl.shapes` may do the size arithmetic
-    validator: ClassVar[AnyFunction] = staticmethod(check)
+    strict: Collection[str] = ()  # which of STRICT the task asks for
+    gradient: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.strict, str) or not set(self.strict) <= set(STRICT):
+            raise ValueError(f"strict is a list of some of {STRICT}; got {self.strict!r}")
 
     def _guard(self, answer: AnyFunction) -> Guard:
         allow = {"shapes", *self.allow} if self.allow_shapes else self.allow
-        return Guard(answer, self.solution, allow, deny=self.op)
+        return Guard(answer, self.solution, allow, self.op, self.refuse)
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         answer.must_vary = True
-        names = ("only", "where", "dtypes", "cases", "accuracy")
-        options = {name: getattr(self, name) for name in names}
-        with contextlib.redirect_stderr(NOWHERE):  # a progress bar shows on slow machines only
-            report = self.validator(answer, self.op, seed=seed, **options)
-        if report.passed:
-            return Verdict(PASSED)
-        return Verdict(WRONG, "", str(report), report._repr_html_(), tuple(report.causes))
+        lenient = Lenient(answer, find_subject(self.op, self.gradient), self.only, self.strict)
+        report = self._check(lenient, seed, self.dtypes, self.cases)
+        if not report.passed and lenient.coarser:  # judge it by the digits that it can hold
+            dtypes = lenient.in_fewer_digits(options.dtypes(lenient.subject, self.dtypes))
+            with contextlib.suppress(TypeError):  # the op has no such dtype
+                report = self._check(lenient, seed, dtypes, ())
+        if not report.passed:
+            return feedback.on_a_report(report, lenient)
+        if lenient.fault:
+            return Verdict(WRONG, lenient.fault)
+        return Verdict(PASSED, _lines(*lenient.remarks.values()))
+
+    def _check(self, answer: Lenient, seed: int, dtypes: Any, cases: Sequence[Any]) -> Report:
+        wanted = as_filter(self.where, answer.subject)
+
+        def run(strict: Collection[str]) -> Report:
+            def where(**arguments: Any) -> bool:
+                return wanted(arguments) and is_ordinary(answer.subject, arguments, strict)
+
+            with contextlib.redirect_stderr(NOWHERE):  # a progress bar shows on slow machines only
+                return (check_gradient if self.gradient else check)(
+                    answer,
+                    self.op,
+                    dtypes=dtypes,
+                    seed=seed,
+                    only=self.only,
+                    where=where,
+                    cases=cases,
+                    accuracy=self.accuracy,
+                )
+
+        report = run(self.strict)
+        # If nothing was tried, `where` wants only unusual inputs: they are the exercise's point.
+        return report if answer.answer.calls else run(STRICT)
 
 
 @dataclass(eq=False, kw_only=True)
 class Backward(Forward):
     """Write an op's backward pass: `backward(upstream, <the op's arguments>)`."""
 
-    validator: ClassVar[AnyFunction] = staticmethod(check_gradient)
+    gradient: ClassVar[bool] = True
 
 
 @dataclass(eq=False, kw_only=True)
@@ -182,31 +223,32 @@ class Function(Code):
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         cases = list(self.cases(np.random.default_rng(seed)))
+        names, remark = inspect.signature(self.solution).parameters, ""
         for case in cases:
+            given = dict(zip(names, case, strict=False))
             want = (self.reference or self.solution)(*copy.deepcopy(case))
             try:
-                got = answer(*copy.deepcopy(case))
+                got = self._call(answer, case)
             except Exception as error:
-                where = line_of(error, answer.answer)
-                return Verdict(WRONG, f"{self._given(case)}, it raises {told(error)}{where}")
+                body = feedback.on_an_error(given, error, answer.answer)
+                return Verdict(WRONG, body, *feedback.with_inputs(given))
             if not same(got, want, self.tolerance):
                 sentence, text, html = difference(got, want, self.tolerance)
                 causes = [text for f, text in self.mistakes if self._alike(answer, f, cases)][:1]
-                body = "\n".join([f"{self._given(case)}, {sentence}", *causes])
-                return Verdict(WRONG, body, text, html, tuple(causes))
-        return Verdict(PASSED)
+                body = feedback.on_a_call(given, sentence, *causes)
+                return Verdict(WRONG, body, *feedback.with_inputs(given, text, html), tuple(causes))
+            remark = remark or remark_on_dtype(got, want)
+        return Verdict(PASSED, remark)
 
-    def _given(self, case: tuple[Any, ...]) -> str:
-        names = inspect.signature(self.solution).parameters
-        given = [named(name, value) for name, value in zip(names, case, strict=False)]
-        return f"With {', '.join(given)}" if given else "When called"
+    def _call(self, function: AnyFunction, case: tuple[Any, ...]) -> Any:
+        return function(*copy.deepcopy(case))
 
     def _alike(self, answer: Guard, mistake: AnyFunction, cases: list[tuple[Any, ...]]) -> bool:
         """A mistake is named only if it gives the learner's result on every case."""
         try:
             with np.errstate(all="ignore"):
                 return all(
-                    same(answer(*copy.deepcopy(c)), mistake(*copy.deepcopy(c)), self.tolerance)
+                    same(self._call(answer, c), self._call(mistake, c), self.tolerance)
                     for c in cases
                 )
         except Exception:
@@ -217,11 +259,17 @@ class Function(Code):
 class Judged(Code):
     """Write a function that `judge(answer, rng)` tries out. It returns what is wrong, or None."""
 
-    judge: Callable[[AnyFunction, np.random.Generator], str | None]
+    judge: Callable[[AnyFunction, np.random.Generator], str | Verdict | None]
 
     def _judge(self, answer: Guard, seed: int) -> Verdict:
         fault = self.judge(answer, np.random.default_rng(seed))
+        if isinstance(fault, Verdict):
+            return fault
         return Verdict(WRONG, fault) if fault else Verdict(PASSED)
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _has_ellipsis(value: Any) -> bool:

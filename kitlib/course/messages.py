@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 PASSED, WRONG, NOT_ATTEMPTED = "passed", "not yet", "not attempted"
 BLUE, ORANGE, GREY = "#4a90d9", "#f09132", "#888888"
@@ -19,6 +20,22 @@ def preformatted(text: str) -> str:
     return f'<pre style="margin:0;background:none;overflow-x:auto">{escape(text)}</pre>'
 
 
+def notebook_shell() -> Any:
+    """IPython's shell, or None outside it."""
+    ipython = sys.modules.get("IPython")
+    return ipython and ipython.get_ipython()
+
+
+def display(text: str, html: str) -> None:
+    """Show the HTML in a notebook, and print the text anywhere else."""
+    if notebook_shell():
+        import IPython.display
+
+        IPython.display.display({"text/plain": text, "text/html": html}, raw=True)
+    else:
+        print(text)
+
+
 @dataclass(frozen=True, repr=False)
 class Message:
     """A heading, a few sentences, and perhaps a block under them, given as text or as both."""
@@ -28,12 +45,16 @@ class Message:
     detail: str = ""
     detail_html: str = ""
     colour: str = GREY
+    folded: bool = False  # whether the block waits for a click
 
     def __str__(self) -> str:
         return "\n".join(part for part in (self.heading, self.body, self.detail) if part)
 
     def html(self) -> str:
         detail = self.detail_html or (self.detail and preformatted(self.detail))
+        if detail and self.folded:
+            summary = '<summary style="cursor:pointer">Details</summary>'
+            detail = f"<details>{summary}{detail}</details>"
         parts = [part for part in (prose(self.body), detail) if part]
         return (
             f'<div style="border-left:4px solid {self.colour};background:{self.colour}18;'
@@ -43,14 +64,7 @@ class Message:
         )
 
     def show(self) -> None:
-        """Display it in a notebook, and print it anywhere else."""
-        ipython = sys.modules.get("IPython")
-        if ipython and ipython.get_ipython():
-            from IPython.display import display
-
-            display({"text/plain": str(self), "text/html": self.html()}, raw=True)
-        else:
-            print(self)
+        display(str(self), self.html())
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +84,7 @@ class Verdict:
     def message(self, title: str = "") -> Message:
         sign, colour = STYLES[self.state]
         heading = f"{sign} {self.state.capitalize()}" + (f": {title}" if title else "")
-        return Message(heading, self.body, self.detail, self.detail_html, colour)
+        return Message(heading, self.body, self.detail, self.detail_html, colour, folded=True)
 
     def __str__(self) -> str:
         return str(self.message())

@@ -7,6 +7,7 @@ import numpy as np
 
 from kitlib.devices.arrays import on_gpu, to_numpy
 from kitlib.draw import number
+from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.graph.tensor import Tensor
 
 
@@ -33,14 +34,20 @@ def brief(value: Any) -> str:
 def named(name: str, value: Any) -> str:
     if isinstance(value, np.ndarray) and (value.ndim > 2 or value.size > 12):
         return f"`{name}` of shape `{value.shape}`"
+    if isinstance(value, SparseTensor):
+        return f"`{name}` with entries at {brief(value.indices)}"
     return f"`{name}` = {brief(value)}"
 
 
-def line_of(error: Exception, answer: Any) -> str:
+def line_of(error: BaseException, answer: Any) -> str:
     """The line of the answer at which an error arose."""
     file = getattr(getattr(answer, "__code__", None), "co_filename", None)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file and f.line]
-    return f"\nIt was running `{frames[-1].line}`" if frames else ""
+    return f"It was running `{frames[-1].line}`. Try printing the values there." if frames else ""
+
+
+def other_dtype(got: np.dtype, wanted: np.dtype) -> str:
+    return f"Its result is `{got}` where `{wanted}` is usual: `np.zeros` and others take a `dtype`."
 
 
 def told(error: BaseException) -> str:

@@ -15,6 +15,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
+from kitlib.course import saved
 from kitlib.workshop import files, lessons
 from kitlib.workshop.site import markdown, pages
 
@@ -88,7 +89,7 @@ async def _run_cells(notebook: NotebookNode, scratch: str) -> None:
     manager.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])  # so, always this Python
     if os.name == "posix":  # no port to collide on, or to be overheard
         manager.transport, manager.ip = "ipc", os.path.join(scratch, ".kernel")
-    environment = os.environ | {"KITLIB_STATIC": "1", "KITLIB_DEVICE": "cpu"}
+    environment = os.environ | {"KITLIB_STATIC": "1", "KITLIB_DEVICE": "cpu", saved.SWITCH: "off"}
     environment.pop("MPLBACKEND", None)  # the kernel then draws inline
     await client.async_start_new_kernel(cwd=scratch, env=environment)
     try:

@@ -15,18 +15,14 @@ from pathlib import Path
 
 import filelock
 
+from kitlib.course.saved import STATE, enclosing
 from kitlib.workshop import files, lessons
 from kitlib.workshop.lessons import WorkshopError, digest, fingerprint
 
-STATE, LOCK, BACKUPS = ".kitlib-lessons.json", ".kitlib-lessons.lock", "backups"
+LOCK, BACKUPS = ".kitlib-lessons.lock", "backups"
 FORMAT = 1
 USUAL_NAME = "kitlib-lessons"
 PATIENCE = 60  # seconds to wait for another run
-
-
-def enclosing(path: Path) -> Path | None:
-    """The folder of lessons that `path` is, or is inside."""
-    return next((place for place in (path, *path.parents) if os.path.isfile(place / STATE)), None)
 
 
 def locate(given: str | None) -> Path:

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from kitlib.course import catalogue, saved
+from kitlib.course.messages import NOT_ATTEMPTED
 from kitlib.workshop import files, folder, lessons
 
 
@@ -28,6 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     with folder.opened(path) as place:
         backup = place.reset(lesson)
+        for exercise in catalogue.lessons().get(lesson.name[:2], ()):
+            saved.write(path, exercise.id, NOT_ATTEMPTED)
     for note in place.notes:
         print(note)
     print(f"{path / lesson.name} is as new.")

@@ -14,6 +14,8 @@ from kitlib.course.kinds import Backward, Code, Forward, Predict
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG
 from kitlib.graph.op import OPS
 from tests.course.answers import NOTEBOOKS, code_cells, pasted, run_cell
+from tests.course.mutants import HARMLESS, mutants
+from tests.course.right import RIGHT, capstones, foundations, gradients, more_ops, systems  # noqa: F401
 
 LESSONS = catalogue.lessons()
 ALL = [exercise for listed in LESSONS.values() for exercise in listed]
@@ -38,6 +40,31 @@ def test_the_shown_solution_passes(exercise, seed):
     assert verdict.passed, verdict
 
 
+@each(Code)
+@pytest.mark.parametrize(
+    "seed", [None, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (0, 2**31 + 5))]
+)
+def test_right_answers_in_any_style_pass(exercise, seed):
+    answers = RIGHT[exercise.id]
+    assert len(answers) >= 3
+    for answer in answers[1:2] if seed is None else answers:
+        verdict = exercise.mark(answer, seed or 0)
+        assert verdict.passed, f"line {answer.__code__.co_firstlineno}: {verdict}"
+
+
+@pytest.mark.exhaustive
+@each(Code)
+def test_every_slip_in_the_solution_fails_or_is_harmless(exercise):
+    survivors = [
+        line
+        for line, code in mutants(exercise.shown_solution())
+        if exercise.mark(run_cell(code)[exercise.name]).passed
+    ]
+    harmless = HARMLESS.get(exercise.id, {})
+    assert [line for line in survivors if not any(part in line for part in harmless)] == []
+    assert [part for part in harmless if not any(part in line for line in survivors)] == []
+
+
 @each(Backward)
 def test_a_backward_pass_that_ignores_the_upstream_gradient_does_not_pass(exercise):
     def answer(upstream, *args, **kwargs):
@@ -57,6 +84,7 @@ def test_plausible_wrong_answers_get_useful_feedback(exercise):
         verdict = exercise.mark(answer, own_work=False)
         assert verdict.state == WRONG, f"wrong answer {number}: {verdict}"
         said = " ".join(str(verdict).split())
+        assert verdict.body.count("\n") < 2 < len(verdict.body), "a headline and one thing to try"
         assert expected
         assert expected in verdict.causes or expected in said, f"wrong answer {number}: {verdict}"
 

@@ -235,10 +235,14 @@ def test_a_learners_text_stays_text():
     assert not {"<i>", "<u>", "<b>`"} & {html[i : i + n] for i in range(len(html)) for n in (3, 4)}
 
 
-def test_hints_count_on_when_the_cell_is_run_again(capsys):
-    for seen in (1, 2, 3, 3):
-        kl.exercise("conv/forward").hint()
-        assert capsys.readouterr().out.count("Hint ") == seen
+def test_each_call_gives_one_more_hint_and_a_rerun_gives_the_same(capsys):
+    for _ in range(2):
+        ex = kl.exercise("conv/forward")
+        for seen in (1, 2, 3, 3):
+            ex.hint()
+            said = capsys.readouterr().out
+            assert said.count("Hint ") == seen
+            assert (f"`ex.hint({seen + 1})`" in said) == (seen < 3)
     kl.exercise("conv/forward").hint(2)
     assert capsys.readouterr().out == f"Hint 2 of 3\n{CONV.hints[1]}\n"
     with pytest.raises(ValueError, match="hints 1 to 3"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Function, Predict
 
 
@@ -27,7 +28,7 @@ def downward_edges_with_bugs(x: np.ndarray) -> np.ndarray:
 
 def grey_pictures(rng: np.random.Generator) -> Iterator[tuple[np.ndarray]]:
     for shape in [(1, 2, 3, 1), (2, 5, 4, 1)]:
-        yield (rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32),)
+        yield (rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32) - 2,)
 
 
 EXERCISES = [
@@ -53,13 +54,13 @@ EXERCISES = [
         downward_edges,
         bug=downward_edges_with_bugs,
         diagnose_bug=True,
-        allow=["conv2d"],
         cases=grey_pictures,
         reference=lambda x: np.diff(x, axis=1),
         mistakes=[
             (lambda x: np.diff(x, axis=2), "It runs now, but compares left with right."),
             (lambda x: -np.diff(x, axis=1), "That is above minus below. Swap the weights."),
         ],
+        allow=["conv2d", *PLAIN_OPS],
         hints=[
             "`x` is `float32`. What type does `np.array` choose for `[-1.0, 1.0]`?",
             "A filter's shape starts with its rows and its columns. An upright one has two rows.",

@@ -38,7 +38,7 @@ def distinct(rng: np.random.Generator, *shape: int) -> np.ndarray:
 
 def biased(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for shape in [(1, 2, 2, 2), (3, 3, 3, 3), (2, 3, 4, 5)]:
-        yield distinct(rng, *shape), 100 * (distinct(rng, shape[1]) + 1)
+        yield distinct(rng, *shape) - 3, 200 * distinct(rng, shape[1]) - 100
 
 
 def some_shapes(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
@@ -48,7 +48,7 @@ def some_shapes(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
 
 def batches(rng: np.random.Generator) -> Iterator[tuple[np.ndarray]]:
     for shape in [(2, 1, 2, 3), (2, 3, 4, 5), (4, 2, 5, 3)]:
-        yield (distinct(rng, *shape),)
+        yield (distinct(rng, *shape) - 3,)
 
 
 def cut_as_sheet(batch: np.ndarray, order: tuple[int, ...]) -> np.ndarray:

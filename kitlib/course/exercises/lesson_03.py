@@ -1,10 +1,12 @@
 """Convolution."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Forward, Function, Predict
 
 
@@ -44,13 +46,23 @@ def from_pytorch(weights: np.ndarray) -> np.ndarray:
 
 def pytorch_weights(rng: np.random.Generator) -> Iterator[tuple[np.ndarray]]:
     for shape in [(1, 1, 2, 3), (2, 2, 2, 2), (5, 4, 2, 3)]:
-        yield (rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32),)
+        yield (rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32) - 2,)
 
 
 def grouped_inputs(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for shapes in [((1, 1, 2, 4), (1, 1, 2, 2)), ((2, 4, 5, 6), (2, 3, 3, 4))]:
+    for shapes in [
+        ((1, 1, 2, 4), (1, 1, 2, 2)),
+        ((2, 4, 5, 6), (2, 3, 3, 4)),
+        ((1, 3, 2, 4), (2, 1, 2, 6)),
+    ]:
         x, filters = (rng.permutation(np.prod(s)).reshape(s).astype(np.float32) for s in shapes)
-        yield x, filters + 1
+        yield x - x.size // 2, 2 * filters - filters.size + 1
+
+
+def grouped_call(name: str, keywords: dict[str, Any]) -> str | None:
+    if name == "conv2d" and keywords.get("groups", 1) != 1:
+        return "That leaves the groups to kitlib's own `conv2d`.\nTry an ungrouped call for each."
+    return None
 
 
 EXERCISES = [
@@ -98,12 +110,13 @@ EXERCISES = [
         "Fix a grouped convolution",
         two_groups,
         bug=two_groups_with_bug,
-        allow=["conv2d"],
         cases=grouped_inputs,
         reference=lambda x, filters: kl.conv2d(x, filters, groups=2),
         mistakes=[
             (two_groups_with_bug, "The input channels are still dealt to the groups in turn."),
         ],
+        allow=["conv2d", *PLAIN_OPS],
+        refuse=grouped_call,
         hints=[
             "With 4 input channels, which two should the first group see? Which does it see?",
             "A group is a block of consecutive channels, for the input as for the filters.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Forward, Function, Predict
 
 
@@ -57,7 +58,7 @@ def inputs_and_stamps(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np
         ((2, 3, 4, 5), (2, 3, 4, 5)),
     ]:
         x, filters = (rng.permutation(np.prod(s)).reshape(s).astype(np.float32) for s in shapes)
-        yield x + 1, filters + 1
+        yield 2 * x - 1, 2 * filters - 3
 
 
 EXERCISES = [
@@ -97,6 +98,7 @@ EXERCISES = [
         stamp_all,
         op="conv2d_transpose",
         bug=stamp_all_with_bug,
+        allow=PLAIN_OPS,
         hints=[
             "What is special about a 2×2 filter at stride 2? Try a 3×3 one in the explorer.",
             "When two stamps land on one cell, what does this code keep?",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Forward, Function, Predict
 
 
@@ -64,7 +65,6 @@ EXERCISES = [
         "Fix a difference of pictures",
         how_far_apart,
         bug=how_far_apart_with_bug,
-        allow=["cast", "subtract", "abs", "maximum", "minimum"],
         cases=pairs_of_pictures,
         mistakes=[
             (how_far_apart_with_bug, "The subtraction is still done in `uint8`, so it wraps."),
@@ -73,6 +73,7 @@ EXERCISES = [
                 "`int8` stops at 127, and a difference can reach 255. Use a wider dtype.",
             ),
         ],
+        allow=PLAIN_OPS,
         hints=[
             "What is 10 − 30 in `uint8`?",
             "The cast is to the right dtype, but it comes too late.",
@@ -83,7 +84,6 @@ EXERCISES = [
         "elementwise/all-pairs",
         "Every point against every point",
         squared_distances,
-        allow=["subtract", "square", "multiply", "reduce_sum"],
         cases=sets_of_points,
         mistakes=[
             (lambda a, b: squared_distances(b, a), "The rows belong to `a`, the columns to `b`."),
@@ -96,6 +96,7 @@ EXERCISES = [
                 "Square each coordinate's difference first, and then add them up.",
             ),
         ],
+        allow=PLAIN_OPS,
         hints=[
             "Aim for an array of differences of shape `(n, m, d)`.",
             "`a[:, None, :]` has shape `(n, 1, d)`. Subtract `b`, square, and sum the last axis.",
@@ -106,6 +107,8 @@ EXERCISES = [
         "Write select",
         choose,
         op="select",
+        where=lambda x: x.ndim > 0,
+        strict=["scalar"],
         hints=[
             "`np.where` lines a vector up with the last axis. You want it on the first.",
             "Reshape the condition: add axes of size 1 on its right until it has `x.ndim` axes.",

@@ -3,6 +3,7 @@
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Predict
 
 
@@ -67,7 +68,8 @@ EXERCISES = [
         maximum_backward,
         op="maximum",
         bug=maximum_backward_with_bug,
-        where=lambda x, y: x.shape == y.shape and not np.isnan(x + y).any(),
+        where=lambda x, y: x.shape == y.shape,
+        allow=PLAIN_OPS,
         hints=[
             "Which of the two conditions hold where `x` equals `y`?",
             "In a tie, the first argument takes the whole gradient and the second gets none.",
@@ -80,6 +82,7 @@ EXERCISES = [
         reciprocal_backward,
         op="reciprocal",
         dtypes=("float64", "complex128"),
+        allow=PLAIN_OPS,
         hints=[
             "Multiply the upstream by the derivative. That is enough for real numbers.",
             "Apply `np.conj` to the derivative, and not to the upstream.",
@@ -90,6 +93,8 @@ EXERCISES = [
         "Unbroadcast a product",
         multiply_backward,
         op="multiply",
+        allow=PLAIN_OPS,
+        strict=["scalar"],
         hints=[
             "Before any summing, the gradients are `upstream * y` and `upstream * x`.",
             "Write a helper that sums a gradient down to a shape. First sum away the leading axes "

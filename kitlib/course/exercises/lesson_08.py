@@ -3,6 +3,7 @@
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Predict
 
 
@@ -66,6 +67,8 @@ EXERCISES = [
         "The gradient of a bias",
         bias_backward,
         op="bias_add",
+        allow=PLAIN_OPS,
+        where=lambda x: x.ndim >= 2,
         hints=[
             "The slope of a sum is 1 for both of its terms, so `x` gets the upstream unchanged.",
             "`bias[k]` is used at every position of every picture. Sum over all axes but the last.",
@@ -78,7 +81,7 @@ EXERCISES = [
         input_gradient,
         op="conv2d_backprop_input",
         bug=input_gradient_with_bug,
-        allow=["conv2d"],
+        allow=["conv2d", *PLAIN_OPS],
         hints=[
             "With a single 1 in `dy`, `dx` should be a copy of the filter. What does this give?",
             "`conv2d` leaves a copy turned by half a turn, so turn the filter first.",

@@ -3,6 +3,7 @@
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Predict
 
 
@@ -58,6 +59,10 @@ def max_pool_backward(
     return dx
 
 
+FAR_BELOW_ZERO = [
+    np.array([-3, -2, -1, -1.5], np.float32).reshape(1, 1, 4, 1) * scale for scale in (1e4, 1e38)
+]
+
 EXERCISES = [
     Predict(
         "pool/index",
@@ -81,6 +86,8 @@ EXERCISES = [
         max_pool,
         op="max_pool2d",
         bug=max_pool_with_bug,
+        allow=PLAIN_OPS,
+        cases=[{"x": x, "ksize": (1, 2), "strides": (1, 2)} for x in FAR_BELOW_ZERO],
         hints=[
             "What can a feature map hold that a photograph cannot?",
             "The first value of `best` competes in every window. Start from one that cannot win.",
@@ -92,6 +99,7 @@ EXERCISES = [
         "Share a gradient out",
         avg_pool_backward,
         op="avg_pool2d",
+        allow=["ops"],
         hints=[
             "Start from `np.zeros_like(x)`, and loop over the rows and columns of `upstream`.",
             "Add `upstream[:, r, c]`, divided by the window's area, to every cell of the window. "
@@ -105,6 +113,7 @@ EXERCISES = [
         max_pool_backward,
         op="max_pool2d",
         where=lambda x: x.size <= 4000,
+        allow=["ops"],
         hints=[
             "Loop over `np.ndindex(upstream.shape)`, and cut out that output's window of `x`.",
             "`window.argmax()` is the first winner, counted along the rows. `divmod` by the "

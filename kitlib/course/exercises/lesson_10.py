@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Predict
 
 
@@ -62,10 +63,10 @@ EXERCISES = [
         traps=[
             ([20, 40, 60, 60], "That is `asymmetric`. Under `half_pixel` the samples are centred."),
             ([20, 100 / 3, 140 / 3, 60], "That is `align_corners`. Line up the outer edges."),
+            ([20, 33, 47, 60], "That is `align_corners`, rounded. Line up the outer edges."),
             ([10, 30, 50, 70], "The positions are right. Beyond the ends, use the end pixel."),
             ([20, 20, 60, 60], "That is `nearest`. Bilinear mixes the two neighbours."),
         ],
-        tolerance=0.02,
         hints=[
             "Output `o` looks at `(o + 0.5) * 2 / 4 - 0.5`.",
             "The positions are −0.25, 0.25, 0.75 and 1.25, and the pixels are at 0 and 1.",
@@ -79,6 +80,7 @@ EXERCISES = [
         bug=resize_nearest_with_bug,
         only={"method": ["nearest"]},
         where=lambda x: x.ndim == 4,
+        allow=PLAIN_OPS,
         hints=[
             "When 9 pixels shrink to 3, which three should be kept? Which does this keep?",
             "Measured from the picture's edge, the centre of output `o` is at `o + 0.5`.",
@@ -93,6 +95,7 @@ EXERCISES = [
         only={"method": ["nearest"]},
         where=lambda x, size: x.ndim == 4 and size == (2 * x.shape[1], 2 * x.shape[2]),
         cases=list(doublings()),
+        allow=["ops"],
         hints=[
             "Each pixel of `x` was used four times, so it gets four gradients.",
             "`upstream[:, 0::2, 0::2]` holds one of the four for every pixel. Add the other three.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Function, Predict
 
 
@@ -45,7 +46,7 @@ def reorder_filters(filters: np.ndarray, block: int) -> np.ndarray:
 def filters_and_blocks(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, int]]:
     yield np.arange(8, dtype=np.float32).reshape(1, 1, 1, 8), 2
     for shape, block in [((3, 2, 4, 12), 2), ((1, 3, 2, 18), 3), ((2, 2, 3, 4), 2)]:
-        yield rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32), block
+        yield rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32) - 9, block
 
 
 EXERCISES = [
@@ -70,6 +71,7 @@ EXERCISES = [
         to_depth,
         op="space_to_depth",
         bug=to_depth_with_bug,
+        allow=PLAIN_OPS,
         hints=[
             "`reshape` never moves a value, and two of them in a row do no more than one.",
             "The six axes are batch, block row, `i`, block column, `j`, channel. The last three "
@@ -102,6 +104,7 @@ EXERCISES = [
                 "That is the way from kitlib to PyTorch. What you are given has the colour first.",
             ),
         ],
+        allow=["ops"],
         hints=[
             "With 3 colours and blocks of 2, you have R0 R1 R2 R3 G0 … and want R0 G0 B0 R1 ….",
             "Split the last axis into `(colours, block * block)`, swap those two, and merge them.",

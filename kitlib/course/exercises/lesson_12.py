@@ -1,12 +1,16 @@
 """Normalisation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
+from kitlib.course.guard import Guard
 from kitlib.course.kinds import Backward, Forward, Function, Predict
+from kitlib.course.messages import Verdict
+from kitlib.course.parts import PARTS
 from kitlib.devices.arrays import Array
 
 
@@ -26,6 +30,20 @@ def divisive_with_bug(x: Array, beta: Array, gamma: Array) -> Array:
     return x / np.sqrt(beta + strength)
 
 
+class AnyPixels(Forward):
+    """The task gives no rank, so an answer may take NHWC or, as the lesson does, rows of pixels."""
+
+    def _judge(self, answer: Guard, seed: int) -> Verdict:
+        def on_rows(x: Array, beta: Array, gamma: Array) -> Any:
+            y = answer(rows := x.reshape(-1, x.shape[-1]), beta, gamma)
+            return np.reshape(y, x.shape) if np.shape(y) == rows.shape else y
+
+        if (verdict := super()._judge(answer, seed)).passed:
+            return verdict
+        other = super()._judge(Guard(on_rows, self.solution, PARTS), seed)
+        return other if other.passed or (other.causes and not verdict.causes) else verdict
+
+
 def fold(
     filters: Array, scale: Array, offset: Array, mean: Array, variance: Array, epsilon: float
 ) -> tuple[Array, Array]:
@@ -34,9 +52,24 @@ def fold(
 
 
 def trained_layers(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
-    for shape in [(1, 1, 1, 2), (2, 3, 4, 4), (3, 2, 2, 5)]:
+    for shape, epsilon in [((1, 1, 1, 2), 0.1), ((2, 3, 4, 4), 0.5), ((3, 2, 2, 5), 0.01)]:
         scale, offset, mean, variance = rng.uniform(0.5, 3, (4, shape[3])).round(1)
-        yield rng.uniform(1, 5, shape).round(), scale, offset, -mean, variance, 0.1
+        filters = rng.uniform(1, 5, shape).round()
+        for values in (scale, offset, mean, filters):  # training leaves some of each below zero
+            values.flat[rng.permutation(values.size)[: values.size // 2]] *= -1
+        yield filters, scale, offset, mean, variance, epsilon
+
+
+class Folding(Function):
+    """The task only adds the bias to a convolution, so it may have axes of size 1 in front."""
+
+    def _call(self, function: Callable[..., Any], case: tuple[Any, ...]) -> Any:
+        match result := super()._call(function, case):
+            case (filters, np.ndarray() as bias) if bias.ndim <= 4 and bias.shape[-1:] == (
+                bias.size,
+            ):
+                return filters, bias.ravel()
+        return result
 
 
 def batch_norm_backward(
@@ -68,19 +101,21 @@ EXERCISES = [
         ],
         explanation="0.9 × 0 + 0.1 × 4, and 0.9 × 1 + 0.1 × 18 / 2.",
     ),
-    Forward(
+    AnyPixels(
         "norm/gdn",
         "Fix GDN",
         divisive,
         op="gdn",
         bug=divisive_with_bug,
+        allow=PLAIN_OPS,
+        where=lambda x: x.ndim == 4,
         hints=[
             "What is special about a multiple of the identity? Which change leaves it the same?",
             "`gamma[j, i]` goes from channel `j` to channel `i`. Which index is summed here?",
         ],
         explanation="A symmetric test matrix hides a transpose.",
     ),
-    Function(
+    Folding(
         "norm/fold",
         "Fold batch norm into a convolution",
         fold,
@@ -90,12 +125,17 @@ EXERCISES = [
                 lambda w, s, o, m, v, e: (fold(w, s, o, m, v, e)[0], o - m),
                 "The mean is subtracted before the scaling, so it must be scaled too.",
             ),
+            (
+                lambda w, s, o, m, v, e: fold(w, abs(s), o, m, v, e),
+                "A scale can be negative, and its sign is lost.",
+            ),
             (lambda w, s, o, m, v, e: fold(w, s, o, m, v, 0), "ε is missing from the root."),
             (
                 lambda w, s, o, m, v, e: fold(w, s, o, m, (np.sqrt(v) + e) ** 2, 0),
                 "ε goes inside the root.",
             ),
         ],
+        allow=["ops"],
         hints=[
             "Write batch norm as `gain * y + shift`, where neither depends on `y`.",
             "Scaling a filter scales its output channel, and the out channels are the last axis.",
@@ -107,6 +147,8 @@ EXERCISES = [
         "The backward pass in training",
         batch_norm_backward,
         op="batch_norm",
+        allow=PLAIN_OPS,
+        where=lambda x: 2 <= x.ndim <= 5,
         hints=[
             "Let `normal = (x - mean) / deviation`. Then `y = scale * normal + offset`, so "
             "`doffset` and `dscale` are sums over every axis but the last.",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Predict
 from kitlib.devices.arrays import Array
 
@@ -65,6 +66,9 @@ EXERCISES = [
         keep_largest,
         op="scatter_max",
         bug=keep_largest_with_bugs,
+        allow=PLAIN_OPS,
+        where=lambda params, indices: params.ndim == indices.ndim == 1,
+        strict=["bad index", "memory"],
         hints=[
             "Try the indices `[0, 0]` with the updates `[9, 5]`. Then try the index −1.",
             "Use a loop, or `np.maximum.at`. And an index can be out of range at either end.",
@@ -76,6 +80,8 @@ EXERCISES = [
         "The backward pass of a scatter",
         scatter_sub_backward,
         op="scatter_sub",
+        allow=PLAIN_OPS,
+        where=lambda params, indices: params.ndim == 2 and indices.ndim == 1,
         hints=[
             "Each cell of `params` reaches its own output unchanged, with or without updates.",
             "Update `k` touched only row `indices[k]`, with a slope of −1.",
@@ -87,6 +93,7 @@ EXERCISES = [
         "The backward pass of a sparse product",
         sparse_backward,
         op="sparse_dense_matmul",
+        allow=["ops", "SparseTensor"],
         hints=[
             "Take one entry at a time. Its forward step was `y[i] += value * b[k]`.",
             "The value touched every column of `y[i]`, so its gradient is a sum over the columns.",

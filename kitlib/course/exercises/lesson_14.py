@@ -1,16 +1,19 @@
 """Softmax cross entropy and precision."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Predict
 from kitlib.devices.arrays import Array
 
 
-def predicted_total() -> float:
+def predicted_total() -> int:
     total = np.float16(0)
     for _ in range(10_000):
         total += np.float16(0.25)
-    return float(total)
+    return int(total)
 
 
 def half_matmul(a: Array, b: Array) -> Array:
@@ -25,6 +28,21 @@ def half_matmul_with_bug(a: Array, b: Array) -> Array:
     for k in range(len(b)):
         y += np.outer(a[:, k], b[k])
     return y
+
+
+def products_round_little(a: Array, b: Array) -> bool:
+    """The task is about the running total, so products in float16 must do no harm."""
+    return a.ndim == b.ndim == 2 and all(((x == x.round()) & (abs(x) <= 32)).all() for x in (a, b))
+
+
+def long_rows() -> Iterator[dict[str, Array]]:
+    """With terms of one sign, rounding each product costs no more than rounding their sum."""
+    rng = np.random.default_rng(14)
+    for length in (3, 40, 300, 3000):
+        a, b = (
+            rng.uniform(0.5, 2, shape).astype(np.float16) for shape in [(2, length), (length, 3)]
+        )
+        yield {"a": a, "b": b}
 
 
 def safe_softmax(logits: Array, axis: int = -1) -> Array:
@@ -63,7 +81,10 @@ EXERCISES = [
         op="matmul",
         bug=half_matmul_with_bug,
         dtypes=["float16"],
-        where=lambda a, b: a.ndim == b.ndim == 2,
+        where=products_round_little,
+        cases=list(long_rows()),
+        strict=["dtype"],
+        allow=PLAIN_OPS,
         hints=[
             "What is the dtype of the running total? And of each product?",
             "Convert to float32 before you multiply, and back to float16 once, at the end.",
@@ -86,6 +107,8 @@ EXERCISES = [
         "The backward pass of the loss",
         cross_entropy_backward,
         op="sparse_softmax_cross_entropy",
+        allow=["softmax", *PLAIN_OPS],
+        where=lambda logits: logits.ndim == 2,
         hints=[
             "The loss is log Σ exp(z) − z[label]. The slope of the first part is softmax(z).",
             "The second part takes 1 from the slope at the label, and nothing elsewhere.",

@@ -49,7 +49,7 @@ def judge_model(build: Callable[..., Any], rng: np.random.Generator) -> str | No
         return "Return two tensors: the placeholder `x`, and `y`."
     x, y = built
     for value, size in [(0.5, 2), (-1.0, 3)]:
-        fed = rng.uniform(1, 2, size).astype(np.float32)
+        fed = (rng.uniform(1, 2, size) * (-1) ** np.arange(size)).astype(np.float32)
         log_scale.assign(value)
         got = kl.evaluate(y, {x: fed})
         if not same(got, fed * np.exp(value), 1e-5):
@@ -76,7 +76,7 @@ def judge_running_total(answer: Callable[..., Any], rng: np.random.Generator) ->
             return f"For a {dtype} `x`, the result is declared as {y.dtype}."
         if y.shape != x.shape:
             return f"The static shape is `{y.shape}`, and should be `{x.shape}`."
-        fed, upstream = (rng.permutation(size).astype(dtype) + 1 for _ in range(2))
+        fed, upstream = (2 * rng.permutation(size).astype(dtype) - 1 for _ in range(2))
         if not same(got := kl.evaluate(y, {x: fed}), np.cumsum(fed), 1e-5):
             return f"The running total of `{brief(fed)}` is not `{brief(got)}`."
         got = kl.evaluate(kl.gradients(y, x, upstream)[0], {x: fed})

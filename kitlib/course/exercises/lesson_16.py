@@ -45,17 +45,24 @@ def bias_gradient_kernel_with_bug(thread: int, threads: int, upstream: Array, db
 def launch_fault(
     kernel: Callable[..., Any], threads: int, before: list[Array], want: Array, after: list[int]
 ) -> str | None:
-    """Run each thread alone on an output of zeros, to see what it writes. `want` holds no zero."""
-    outputs = np.zeros((threads, want.size), want.dtype)
-    for thread, output in enumerate(outputs):
-        kernel(thread, threads, *(x.flatten() for x in before), output, *after)
-    written, got, want = outputs != 0, outputs.sum(axis=0), want.ravel()
+    """Run each thread alone, to see what it writes.
+
+    Even adding 0 to a cell is a write that races, and it turns −0.0 into 0.0. A second run, on
+    other numbers, shows the writes that leave a zero as it is.
+    """
+    start = np.full((2, threads, want.size), -0.0, want.dtype)
+    start[1] = 0.75
+    outputs = start.copy()
+    for run, thread in np.ndindex(2, threads):
+        kernel(thread, threads, *(x.flatten() for x in before), outputs[run, thread], *after)
+    written = ((outputs != start) | (np.signbit(outputs) != np.signbit(start))).any(axis=0)
+    got, want = outputs[0].sum(axis=0), want.ravel()
     given = f"With {threads} threads and {want.size} output cells,"
     for cell in range(want.size):
         writers = np.flatnonzero(written[:, cell])
         if len(writers) > 1:
             both = f"threads {writers[0]} and {writers[1]} both write cell {cell}"
-            return f"{given} {both}. Give each cell one owner."
+            return f"{given} {both}.\nTry giving each cell one owner."
         if not len(writers):
             return f"{given} no thread writes cell {cell}."
         if got[cell] != want[cell]:
@@ -67,8 +74,8 @@ def launch_fault(
 
 def judge_bias(kernel: Callable[..., Any], rng: np.random.Generator) -> str | None:
     for threads, shape in [(4, (1, 2, 1, 3)), (5, (2, 3, 2, 4)), (16, (3, 2, 1, 2))]:
-        x = rng.integers(1, 10, shape).astype(np.float32)
-        bias = 10 * np.arange(1, shape[1] + 1, dtype=np.float32)
+        x = 2 * rng.integers(-5, 5, shape).astype(np.float32) + 1
+        bias = np.array([10, -20, 30], np.float32)[: shape[1]]
         want = kl.bias_add(x, bias, data_format="NCHW")
         if fault := launch_fault(kernel, threads, [x, bias], want, [shape[2] * shape[3]]):
             return f"`x` had shape `{shape}`. {fault}"
@@ -77,7 +84,7 @@ def judge_bias(kernel: Callable[..., Any], rng: np.random.Generator) -> str | No
 
 def judge_bias_gradient(kernel: Callable[..., Any], rng: np.random.Generator) -> str | None:
     for threads, shape in [(4, (2, 3)), (3, (5, 7)), (8, (6, 2))]:
-        upstream = rng.integers(1, 10, shape).astype(np.float32)
+        upstream = 2 * rng.integers(-4, 6, shape).astype(np.float32) + 1
         if fault := launch_fault(kernel, threads, [upstream], upstream.sum(axis=0), []):
             return fault
     return None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Judged, Predict
 from kitlib.devices.arrays import Array
 from kitlib.validate.report import Report
@@ -47,9 +48,17 @@ def judge_options(check: Kernel, rng: np.random.Generator) -> str | None:
         return f"The kernel was given {' and '.join(sorted(unsupported))}, which it cannot take."
     if missing := {"float32", "float16"} - dtypes:
         return f"The kernel was never tried in {' or '.join(sorted(missing))}."
+    if extra := dtypes - {"float32", "float16"}:
+        return f"The kernel was given {' and '.join(sorted(extra))}, which it does not claim."
     if len(steps) < 3:
         return "It claims every stride, so leave the strides free."
     return None if report else f"A sound kernel did not pass. {report.summary}"
+
+
+def loosened(name: str, keywords: dict[str, Any]) -> str | None:
+    if name == "check" and keywords.get("accuracy", 1) > 1:
+        return "A raised `accuracy` would let a wrong kernel pass.\nTry it with the usual bound."
+    return None
 
 
 def tiled_backward(upstream: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -126,6 +135,7 @@ EXERCISES = [
         "Ask for the right check",
         check_pointwise,
         allow=["validate"],
+        refuse=loosened,
         judge=judge_options,
         hints=[
             "The layout is an attribute, so it goes in `only`. The filters' size needs `where`.",
@@ -139,6 +149,7 @@ EXERCISES = [
         op="matmul",
         bug=tiled_backward_with_bug,
         where=lambda a, b: a.ndim == b.ndim == 2,
+        allow=PLAIN_OPS,
         hints=[
             "Which gradient is wrong, and how many rows does it take?",
             "Each tile has rows of `da` to itself. But every tile has a share in all of `db`.",
@@ -149,7 +160,7 @@ EXERCISES = [
         "validate/own-test",
         "Be the validator",
         is_sound,
-        allow=["max_pool2d", "assert_all_close"],
+        allow=["ops", "assert_all_close"],
         judge=judge_test,
         hints=[
             "Use random values, several pictures and channels, and sides that are odd and unequal.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Forward, Function, Predict
 from kitlib.devices.arrays import Array
 
@@ -83,6 +84,7 @@ EXERCISES = [
         fast_conv,
         op="conv2d",
         bug=fast_conv_with_bug,
+        allow=PLAIN_OPS,
         hints=[
             "Print `windows.shape`. Where are the window's two axes, and where the channels?",
             "Transpose `windows` so that its last three axes are in the filters' order.",
@@ -105,6 +107,7 @@ EXERCISES = [
                 "Rows and columns are swapped. Transform both ways with `M @ d @ M.T`.",
             ),
         ],
+        allow=PLAIN_OPS,
         hints=[
             "`new_d` is a 4×4 matrix times `d`, whose first row is `[1, 0, -1, 0]`. The matrix "
             "for `g` is 4×3, and the one for the outputs is 2×4.",
@@ -118,6 +121,7 @@ EXERCISES = [
         "The backward pass as matrix products",
         fast_conv_backward,
         op="conv2d",
+        allow=PLAIN_OPS,
         hints=[
             "Reshape `upstream` into `dy`: a row for each window, and a column for each filter.",
             "The weights' gradient is `patches.T @ dy`, and the patches' is `dy @ weights.T`.",

@@ -30,7 +30,7 @@ def pooled_pairs(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndar
     for batch, rows, columns, channels in [(1, 2, 4, 1), (1, 2, 3, 1), (3, 5, 7, 2)]:
         x = rng.standard_normal((batch, rows, columns, channels)).astype(np.float32)
         pooled = batch, -(-rows // 2), -(-columns // 2), channels
-        yield x, rng.integers(1, 9, pooled).astype(np.float32)
+        yield x, 2 * rng.integers(-4, 5, pooled).astype(np.float32) + 1
 
 
 def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
@@ -41,7 +41,8 @@ def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.nda
 
 def label_maps(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
     yield np.array([[0, 1, 1]]), np.array([[0, 0, 0]]), 2
-    for shape, classes in [((2, 3), 3), ((3, 5, 4), 4)]:
+    yield np.array([[0, 2, 0]]), np.array([[2, 2, 0]]), 4  # a picture need not show every class
+    for shape, classes in [((2, 3), 3), ((3, 5, 4), 4), ((2, 24, 24), 2)]:
         yield rng.integers(0, classes, shape), rng.integers(0, classes, shape), classes
 
 
@@ -66,7 +67,7 @@ EXERCISES = [
         "Fix the decoder for odd sizes",
         decode,
         bug=decode_with_bug,
-        allow=["max_pool_with_argmax", "max_unpool2d"],
+        allow=["ops"],
         cases=pooled_pairs,
         mistakes=[(decode_with_bug, "Doubling the pooled size does not give an odd size back.")],
         hints=[
@@ -86,10 +87,15 @@ EXERCISES = [
                 "Rows are the labels, and columns the predictions.",
             ),
             (
+                lambda p, y, n: confusion(p, y, max(p.max(), y.max()) + 1),
+                "A class may be missing from the data. Take the matrix's size from `classes`.",
+            ),
+            (
                 lambda p, y, n: confusion(p, y, n).clip(0, 1),
                 "`counts[labels, predicted] += 1` counts a repeated pair once. Use `np.add.at`.",
             ),
         ],
+        allow=["ops"],
         hints=[
             "Start from zeros, and add 1 at `[label, prediction]` for each pixel.",
             "That is a scatter with many repeated indices: use a loop, or `np.add.at`.",

@@ -1,13 +1,17 @@
 """Capstone: repair a broken port."""
 
+import copy
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import kitlib as kl
+from kitlib.course.compare import same
 from kitlib.course.kinds import Function, Judged, Predict
-from kitlib.validate.mistakes import MISTAKES
+from kitlib.course.messages import WRONG, Verdict, prose
+from kitlib.course.wording import brief
 
 
 def translate(kind: str, layer: dict[str, Any]) -> dict[str, Any]:
@@ -38,30 +42,72 @@ def _layers(rng: np.random.Generator) -> Iterator[tuple[str, str, dict[str, Any]
         layer = {"weight": values(5, 4, k, k), "stride": stride}
         yield f"A {k}×{k} convolution with stride {stride}", "conv2d", layer
     statistics = {"running_mean": values(4), "running_var": values(4) ** 2 / 100}
-    yield "Batch norm", "batch_norm", {"weight": values(4), "bias": values(4), **statistics}
-    yield "The max pooling", "max_pool2d", {}
+    layer = {"weight": values(4), "bias": values(4), **statistics, "stride": 1}
+    yield "Batch norm", "batch_norm", layer
+    yield "The max pooling", "max_pool2d", {"stride": 1}  # the lesson gives every layer one
 
 
-def judge_port(answer: Callable[..., Any], rng: np.random.Generator) -> str | None:
-    """Diagnose each kind of layer as the lesson does, on made-up weights."""
-    x, faults = rng.standard_normal((2, 10, 12, 4)).astype(np.float32), []
+def _agree(kind: str, x: np.ndarray, arguments: dict[str, Any], right: dict[str, Any]) -> bool:
+    try:
+        ported, original = (getattr(kl, kind)(x, **given) for given in (arguments, right))
+    except (TypeError, ValueError):
+        return False
+    if kind == "batch_norm":
+        ported, original = ported[0], original[0]
+    return same(ported, original, 1e-4)
+
+
+def _how(name: str, given: Any, right: Any) -> tuple[str, str]:
+    """What is wrong with one argument, and the mistake's id if it has one."""
+    if name == "filters" and same(given, right.swapaxes(0, 1), 1e-6):
+        return "its filters have their rows and columns swapped", "kernel-transposed"
+    if name == "filters":
+        return "its filters are not PyTorch's weights as `[rows, columns, in, out]`", ""
+    if isinstance(right, np.ndarray):
+        return f"its `{name}` is not the layer's", ""
+    if name == "padding" and same(given, "SAME", 0):
+        how = f'`"SAME"` puts less before than after, where PyTorch pads {right} on every side'
+        return how, "same-symmetric"
+    cause = "epsilon-ignored" if name == "epsilon" else ""
+    return f"its `{name}` is `{brief(given)}`, and PyTorch's is `{brief(right)}`", cause
+
+
+def _faults(
+    kind: str, x: np.ndarray, arguments: dict[str, Any], right: dict[str, Any]
+) -> Iterator[tuple[str, str]]:
+    """Each argument that spoils the right port by itself."""
+    for name, parameter in inspect.signature(getattr(kl, kind)).parameters.items():
+        given = arguments.get(name, parameter.default)
+        if name != "x" and not _agree(kind, x, right | {name: given}, right):
+            yield _how(name, given, right.get(name, parameter.default))
+
+
+def judge_port(answer: Callable[..., Any], rng: np.random.Generator) -> str | Verdict | None:
+    """Run each kind of layer, on made-up weights."""
+    x, lines = rng.standard_normal((2, 10, 12, 4)).astype(np.float32), []
+    causes: dict[str, None] = {}
     for title, kind, layer in _layers(rng):
-        arguments = answer(kind, dict(layer))
+        arguments, right = answer(kind, copy.deepcopy(layer)), translate(kind, layer)
         if not isinstance(arguments, dict):
             return f"For `{kind}`, return a dict of the op's arguments, all but `x`."
-        original = getattr(kl, kind)(x, **translate(kind, layer))
         try:
-            ported = getattr(kl, kind)(x, **arguments)
+            getattr(kl, kind)(x, **arguments)
         except (TypeError, ValueError) as error:
             return f"{title} cannot run: {error}"
-        # Compare y alone: in training mode, batch norm's other outputs would differ too.
-        original = (original[0], *ported[1:]) if kind == "batch_norm" else original
-        if not (report := kl.diagnose(kind, {"x": x, **arguments}, original)):
-            causes = [f"{MISTAKES[name].title} (`{name}`)" for name in report.causes]
-            why = f" Of PyTorch's output, `diagnose` says: {'; '.join(causes)}." * bool(causes)
-            faults.append(f"{title} still differs from PyTorch's.{why}")
-    others = " Other layers differ too: `examine` them." * (len(faults) > 1)
-    return faults[0] + others if faults else None
+        if not _agree(kind, x, arguments, right):
+            faults = dict(_faults(kind, x, arguments, right))
+            how = "; ".join(faults) or "its values are others"
+            lines.append(f"{title} still differs from PyTorch's: {how}.")
+            causes |= dict.fromkeys(filter(None, faults.values()))
+    if not lines:
+        return None
+    advice = (
+        "Try fixing that first: the details list the others."
+        if lines[1:]
+        else "Try fixing that: it is the last."
+    )
+    others = "\n".join(lines[1:])
+    return Verdict(WRONG, f"{lines[0]}\n{advice}", others, prose(others), tuple(causes))
 
 
 def sizes_where_same_agrees() -> list[int]:
@@ -76,7 +122,7 @@ def port_dense(weight: np.ndarray, channels: int, rows: int, columns: int) -> np
 def dense_layers(rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
     for outputs, *shape in [(1, 2, 1, 3), (2, 3, 2, 4), (5, 4, 3, 2)]:
         size = outputs * np.prod(shape)
-        yield rng.permutation(size).reshape(outputs, -1).astype(np.float32), *shape
+        yield rng.permutation(size).reshape(outputs, -1).astype(np.float32) - 2, *shape
 
 
 EXERCISES = [
@@ -86,7 +132,7 @@ EXERCISES = [
         translate,
         bug=translate_with_bugs,
         judge=judge_port,
-        allow=["shapes"],
+        allow=["shapes", "ops"],
         hints=[
             "Start with `examine('layer1.0.conv1')`. Its stride is 1, so its padding is right.",
             "PyTorch's weights are `[out, in, rows, columns]`. In what order does `.T` leave them?",
@@ -128,6 +174,7 @@ EXERCISES = [
                 "`.T` reverses every axis, so the columns come before the rows.",
             ),
         ],
+        allow=["ops"],
         hints=[
             "Each row of `weight` is a flattened `[channels, rows, columns]`. Unflatten it.",
             "Transpose to `[rows, columns, channels, outputs]`, and flatten the first three axes.",

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from kitlib.course import saved
 from kitlib.course.messages import WRONG, Verdict
 from kitlib.workshop.grading.answers import Answer
 from kitlib.workshop.grading.files import MB
@@ -25,6 +26,7 @@ SETTINGS = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
     **{"VECLIB_MAXIMUM_THREADS": "1", "KITLIB_DEVICE": "cpu", "MPLBACKEND": "Agg"},
     "PYTHONUTF8": "1",
+    saved.SWITCH: "off",
 }
 
 

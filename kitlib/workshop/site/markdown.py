@@ -16,6 +16,11 @@ TAGS = (
 )
 
 
+def to_pages(html: str) -> str:
+    """An output's HTML, with its links to notebooks leading to their pages."""
+    return re.sub(r'(?<=<a href=")[\w-]+\.ipynb', lambda found: page_name(found[0]), html)
+
+
 def page_name(notebook_name: str) -> str:
     return "index.html" if notebook_name == INDEX else notebook_name.removesuffix("ipynb") + "html"
 

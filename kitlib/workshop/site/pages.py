@@ -37,7 +37,7 @@ class Site:
             template_name="basic",
             template_file="page.html.j2",
             extra_template_paths=[str(HERE)],
-            filters={"prose": markdown.as_html},
+            filters={"prose": markdown.as_html, "to_pages": markdown.to_pages},
         )
 
     def page(self, name: str, notebook: NotebookNode, was_run: bool) -> str:
