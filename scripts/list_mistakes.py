@@ -8,16 +8,16 @@ from kitlib.validate.mistakes import MISTAKES
 PAGE = Path(__file__).parents[1] / "docs" / "mistakes.md"
 HEAD = """# Mistakes
 
-The ids that `report.causes` can hold. An id never changes; more may be added.
-`python scripts/list_mistakes.py` writes this page from `kitlib/validate/mistakes.toml`.
+The ids that `report.causes` can hold. A report explains each one. An id never changes.
+`python scripts/list_mistakes.py` writes this page.
 
-| Id | Mistake | Cause and mend |
-|---|---|---|
+| Id | Mistake |
+|---|---|
 """
 
 
 def page() -> str:
-    rows = (f"| `{name}` | {m.title} | {m.text} |\n" for name, m in MISTAKES.items())
+    rows = (f"| `{name}` | {m.title} |\n" for name, m in sorted(MISTAKES.items()))
     return HEAD + re.sub(r"[*<]", r"\\\g<0>", "".join(rows))
 
 

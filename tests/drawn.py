@@ -20,7 +20,7 @@ def drawn_case(subject, dtype, theme="random", seed=0, only=None, most_values=40
     refusals = 0
     for _ in range(200):
         try:
-            draw = Draw(as_dtype(dtype), theme, rng.getrandbits(32), choose)
+            draw = Draw(as_dtype(dtype), theme, rng.getrandbits(32), choose, only)
             case = make_case(subject, draw, only)
             if sum(x.size for x in subject.arrays(case.arguments).values()) <= most_values:
                 with np.errstate(all="ignore"):

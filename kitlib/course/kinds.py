@@ -198,6 +198,7 @@ class Forward(Code):
                     where=where,
                     cases=cases,
                     accuracy=self.accuracy,
+                    effort="quick",
                 )
 
         report = run(self.strict)

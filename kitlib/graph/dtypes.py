@@ -99,3 +99,12 @@ def _default_dtype(array: np.ndarray) -> np.dtype:
     if array.dtype == "int64" and np.array_equal(array, array.astype("int32")):
         return np.dtype("int32")
     return np.dtype("float32") if array.dtype == "float64" else array.dtype
+
+
+def float_info(dtype: np.dtype) -> Any:
+    """`np.finfo`, which does not know bfloat16."""
+    if name_of(dtype) != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)

@@ -158,7 +158,7 @@ def name_the_op(error: Exception, name: str) -> None:
 def close_matches(word: str, words: Iterable[str]) -> list[str]:
     import difflib  # here, to keep `import kitlib` quick
 
-    return difflib.get_close_matches(word, words)
+    return difflib.get_close_matches(word, words, cutoff=0.8)
 
 
 def find_op(name_or_function: Any) -> Op:

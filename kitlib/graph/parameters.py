@@ -10,7 +10,7 @@ one of them. `T | Any` tells a type checker just that: accept any spelling, and 
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args
 
 from kitlib.devices.arrays import Array
@@ -50,12 +50,14 @@ class Attribute:
 
     parse           `parse(name, value)` refuses an illegal value, and gives a legal one's one form
     examples        legal values that are worth trying, the simplest first
+    further         larger or rarer values, which a full check tries too
     by_layout       whether `parse` also needs the op's data_format
     changes_result  False for a choice of algorithm, which may change only the rounding
     """
 
     parse: Callable[..., Any]
     examples: Sequence[Any] = ()
+    further: Sequence[Any] = ()
     by_layout: bool = False
     changes_result: bool = True
 
@@ -66,19 +68,28 @@ def one_of(*words: str, changes_result: bool = True) -> Attribute:
 
 Layout: TypeAlias = Annotated[str, Attribute(attributes.layout, ("NHWC", "NCHW"))]
 Steps: TypeAlias = Annotated[  # a number for each spatial axis, such as the strides
-    tuple[int, ...] | Any, Attribute(attributes.steps, (1, 2, (1, 2), (3, 2)), by_layout=True)
+    tuple[int, ...] | Any,
+    Attribute(
+        attributes.steps, (1, 2, (1, 2), (3, 2)), (2, 3, 4, (4, 1), (1, 4), (3, 4)), by_layout=True
+    ),
 ]
 Padding: TypeAlias = Annotated[
     attributes.Padding | Any,
-    Attribute(attributes.padding, ("VALID", "SAME", 1, ((1, 0), (0, 2))), by_layout=True),
+    Attribute(
+        attributes.padding,
+        ("VALID", "SAME", 1, ((1, 0), (0, 2))),
+        (2, 3, (2, 1), ((0, 1), (2, 3)), ((3, 1), (0, 2)), ((2, 5), (4, 1))),
+        by_layout=True,
+    ),
 ]
-Axis: TypeAlias = Annotated[int, Attribute(attributes.integer, (0, -1, 1, 2))]
+Axis: TypeAlias = Annotated[int, Attribute(attributes.integer, (0, -1, 1, 2), (-2, 3, -3))]
 Axes: TypeAlias = Annotated[
-    tuple[int, ...] | Any, Attribute(attributes.integers, (0, -1, 1, (0, 2)))
+    tuple[int, ...] | Any,
+    Attribute(attributes.integers, (0, -1, 1, (0, 2)), ((1, 2), (2, 0), (-1, -2), (0, 1), 2, -2)),
 ]
-Count: TypeAlias = Annotated[int, Attribute(attributes.positive, (1, 2, 3))]
+Count: TypeAlias = Annotated[int, Attribute(attributes.positive, (1, 2, 3), (4, 5, 8, 17, 33))]
 Sizes: TypeAlias = Annotated[tuple[int, ...] | Any, Attribute(attributes.shape)]
-Epsilon: TypeAlias = Annotated[float, Attribute(attributes.number, (1e-3, 1e-5, 0.05))]
+Epsilon: TypeAlias = Annotated[float, Attribute(attributes.number, (1e-3, 1e-5, 0.05), (1e-8, 0.5))]
 
 _PLAIN = {
     bool: Attribute(attributes.flag, (False, True)),
@@ -101,8 +112,7 @@ def describe(parameter: inspect.Parameter) -> Role | Attribute:
         )
     if not optional:
         return kind
-    parse = attributes.optional(kind.parse)
-    return Attribute(parse, (None, *kind.examples), kind.by_layout, kind.changes_result)
+    return replace(kind, parse=attributes.optional(kind.parse), examples=(None, *kind.examples))
 
 
 def canonical(arguments: Mapping[str, Any], kinds: Mapping[str, Attribute]) -> Arguments:

@@ -7,11 +7,14 @@ from kitlib.validate import options, repro, sections
 from kitlib.validate.candidates import quietly
 from kitlib.validate.cases import Case
 from kitlib.validate.checks import Check
-from kitlib.validate.comparing import Unfit, expect
-from kitlib.validate.diagnosis import diagnose_trials
+from kitlib.validate.comparing import BadIndex, Unfit, expect
+from kitlib.validate.diagnosis import explain
 from kitlib.validate.explaining import forgive_harmless
 from kitlib.validate.families import find_subject
-from kitlib.validate.report import Report
+from kitlib.validate.findings import regions, values
+from kitlib.validate.observed import OBSERVED
+from kitlib.validate.progress import count_calls
+from kitlib.validate.report import MOST_FINDINGS, Report
 from kitlib.validate.trials import Trial
 
 
@@ -27,23 +30,26 @@ def check(
     cases: Sequence[Mapping[str, Any]] = (),
     convert: Callable[[Any], Any] | None = None,
     accuracy: float = 1,
+    effort: str = "full",
 ) -> Report:
     """Test a function against an op and, if it is wrong, say why.
 
     The candidate gets the op's required arguments by position, and by keyword those optional ones
-    that it has. It may raise NotImplementedError to skip a case.
+    that it has. It may raise NotImplementedError to skip a setting that it lacks. If it has a
+    parameter `out`, that is a buffer for the result, and it may return None.
 
     only      the values to try for some attributes, such as {"padding": ["SAME"]}
     where     a function of the op's arguments that says whether to make a call
     cases     calls of your own to add, each a dict of arguments
     convert   applied to each array, such as torch.from_numpy
     accuracy  multiplies the error bound, for Winograd, FFT or TF32 kernels
+    effort    "full" has long axes and extreme values; "quick" keeps to small cases, for slow loops
 
     >>> import numpy as np
     >>> check(lambda x, y: np.fmod(x, y), "mod").causes
     ['remainder-sign']
     """
-    how = dtypes, device, seed, only, where, cases, convert, accuracy
+    how = dtypes, device, seed, only, where, cases, convert, accuracy, effort
     return Check(candidate, find_subject(op), *how).run()
 
 
@@ -59,6 +65,7 @@ def check_gradient(
     cases: Sequence[Mapping[str, Any]] = (),
     convert: Callable[[Any], Any] | None = None,
     accuracy: float = 1,
+    effort: str = "full",
 ) -> Report:
     """`check` for `backward(upstream, <the op's arguments>)` -> a gradient per float input.
 
@@ -67,7 +74,7 @@ def check_gradient(
     >>> check_gradient(lambda upstream, x, y: (upstream, upstream), "add").causes
     ['gradient-not-unbroadcast']
     """
-    how = dtypes, device, seed, only, where, cases, convert, accuracy
+    how = dtypes, device, seed, only, where, cases, convert, accuracy, effort
     return Check(backward, find_subject(op, gradient=True), *how).run()
 
 
@@ -82,27 +89,28 @@ def diagnose(
     """
     subject = find_subject(op)
     case = options.as_case(subject, arguments, "arguments")
-    with quietly():
+    with count_calls(f"diagnosing {subject.title}") as progress, quietly():
         try:
             trial = Trial(case, expect(subject, case, options.accuracy(accuracy)))
-        except Unfit as error:
-            if " is out of range" not in str(error):
-                raise ValueError(f"arguments does not fit {subject.title}: {error}") from None
+        except BadIndex:
             trial = Trial(Case(case.arguments, "bad index"), None)
+        except Unfit as error:
+            raise ValueError(f"arguments does not fit {subject.title}: {error}") from None
         trial.size = sum(x.size for x in subject.arrays(case.arguments).values())
         trial.judge(subject, observed)
         forgive_harmless(subject, trial)
         if not trial.faults:
             call = sections.Section("The call", [sections.describe(subject, case)], folded=True)
             return Report(True, f"PASSED: the result matches {subject.title}.", _sections=[call])
-        diagnosis = diagnose_trials(subject, [trial], None)
+        diagnosis = explain(subject, [trial], None, progress.update)
+        if trial.wrong and not diagnosis.covers:
+            findings = values.in_one_call(subject, trial) or regions.explain(subject, [trial])
+            diagnosis = diagnosis._replace(findings=findings[:MOST_FINDINGS])
+        seen = [kind for kind in OBSERVED if kind in trial.faults and kind not in diagnosis.causes]
+        diagnosis = diagnosis._replace(causes=[*diagnosis.causes, *seen])
         found = [
-            *sections.causes(subject, [trial], diagnosis),
+            *sections.explanation(diagnosis, bool(trial.wrong)),
             sections.failure("The call", subject, trial, list(trial.faults.values())),
         ]
-    summary, code = (
-        f"FAILED: the result differs from {subject.title}.",
-        repro.for_recording(subject, trial),
-    )
-    causes, others = diagnosis.causes, diagnosis.alternatives
-    return Report(False, summary, causes, others, case.arguments, code, found)
+    summary = f"FAILED: the result differs from {subject.title}."
+    return sections.failed(summary, diagnosis, trial, repro.for_recording(subject, trial), found)

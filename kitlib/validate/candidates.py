@@ -1,24 +1,31 @@
 """Run a user's function on a case, and watch what it does."""
 
+import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kitlib.devices.arrays import Array, array_module, current, move
 from kitlib.draw import largest
 from kitlib.graph.dtypes import in_double
+from kitlib.graph.op import each
 from kitlib.graph.parameters import Arguments
 from kitlib.validate.cases import Case
-from kitlib.validate.comparing import Unfit, differs, expect
+from kitlib.validate.comparing import BadIndex, differs, expect
 from kitlib.validate.explaining import forgive_harmless
-from kitlib.validate.results import to_host
-from kitlib.validate.signatures import Signature
+from kitlib.validate.guards import INSIDE, Guarded, poison, spoil_fresh_memory
+from kitlib.validate.results import Unusable, to_host
+from kitlib.validate.signatures import Signature, name_of
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
+
+
+class Misuse(TypeError):
+    """The check was set up wrongly, which says nothing about the candidate."""
 
 
 @contextmanager
@@ -26,15 +33,6 @@ def quietly() -> Iterator[None]:
     """No warnings: NaN, overflow and empty arrays are fed in on purpose."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield
-
-
-def _aligned_copy(x: Array) -> Array:
-    """Some libraries sum in an order that depends on the address, which would look like a race."""
-    buffer = np.empty(x.nbytes + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    copy = buffer[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
 
 
 def needs_gaps(x: Array, how: int) -> bool:
@@ -50,8 +48,19 @@ def _strided(x: Array, how: int) -> Array:
     return xp.stack([x.T, xp.zeros_like(x.T)], -1).copy()[..., 0].T if x.ndim else x
 
 
-def _same_bits(a: Array, b: Array) -> bool:
-    return a.shape == b.shape and a.tobytes() == b.tobytes()
+def same_bits(first: Sequence[Array] | None, second: Sequence[Array] | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return [(x.shape, x.tobytes()) for x in first] == [(x.shape, x.tobytes()) for x in second]
+
+
+class Earlier(NamedTuple):
+    """The last call, kept to see whether the next one disturbs it."""
+
+    trial: Trial
+    given: Arguments
+    guards: list[Guarded]
+    result: Any
 
 
 @dataclass
@@ -63,74 +72,162 @@ class Candidate:
     convert: Callable[[Array], Any] | None
     accuracy: float
     watch: Callable[[Case], None]  # told of each case before it runs
+    _earlier: Earlier | None = None
 
-    def prepare(self, case: Case) -> Arguments:
-        """Copies of the case's arrays, on the device."""
+    def prepare(self, case: Case, guards: list[Guarded] | None = None) -> Arguments:
+        """Copies of the case's arrays on the device, and `out` if the candidate takes it."""
+        guards, values = [] if guards is None else guards, self.subject.values(case.arguments)
 
         def copy(name: str, x: Array) -> Array:
-            x = move(_aligned_copy(x), self.device)
-            return _strided(x, case.stride_style) if case.theme == "strided" else x
+            guards.append(Guarded(name, x, case, self.device, name not in (*values, "out")))
+            is_strided = case.theme == "strided" and name != "out"
+            return _strided(guards[-1].array, case.stride_style) if is_strided else guards[-1].array
 
         with current(self.device):
-            return self.subject.map(copy, case.arguments)
+            given = self.subject.map(copy, case.arguments)
+            if self.signature.takes_out:
+                specs = self.subject.outputs(case.arguments).values()
+                outs = [np.full(s.sizes, poison(case, INSIDE, s.dtype), s.dtype) for s in specs]
+                outs = [copy("out", y) for y in outs]
+                given["out"] = outs[0] if len(outs) == 1 else tuple(outs)
+        return given
 
     def converted(self, arguments: Arguments) -> Arguments:
-        convert = self.convert
-        return self.subject.map(lambda _, x: convert(x), arguments) if convert else arguments
+        def convert(name: str, x: Array) -> Any:
+            try:
+                return self.convert(x) if self.convert else x
+            except NotImplementedError:
+                raise
+            except Exception as error:
+                what = f"{name}, a {x.dtype} array of shape {x.shape}"
+                raise Misuse(f"convert cannot take {what}: {describe_error(error)}") from error
+
+        given = self.subject.map(convert, arguments)
+        if "out" in given:
+            outs = tuple(convert("out", y) for y in each(given["out"]))
+            given["out"] = outs[0] if len(outs) == 1 else outs
+        return given
 
     def call(self, arguments: Arguments) -> Any:
         with current(self.device):
-            return self.signature.call(self.function, arguments)
+            result = self.signature.call(self.function, arguments)
+        return arguments.get("out") if result is None else result
+
+    def accepts(self, case: Case) -> bool:
+        """Whether the candidate runs on a case, rather than skip it or fail."""
+        self.watch(case)
+        self._earlier = None
+        with suppress(Exception, SystemExit):
+            self.call(self.converted(self.prepare(case)))
+            return True
+        return False
 
     def attempt(self, case: Case, twice: bool = False) -> Trial:
         """Raises Unfit if the op refuses the case, and NotImplementedError to skip it."""
         try:
             trial = Trial(case, expect(self.subject, case, self.accuracy))
-        except Unfit:
+        except BadIndex:
             if case.theme != "bad index":
                 raise
             trial = Trial(case, None)
-        self._run(trial)
+        self.run(trial)
         if case.theme == "strided" and (trial.wrong or trial.error):
             trial = self._against_contiguous(trial)
-        if twice and not self._repeats(trial):
-            trial.faults["not-reproducible"] = "The same call, made twice, gave different results."
+        if twice and trial.got is not None:
+            again = self._again(trial)
+            if not same_bits(trial.strided_got or trial.got, again.got):
+                trial = again if again.wrong and not trial.faults else trial
+                trial.faults["not-reproducible"] = "The same call, made twice, gave two results."
+            trial.faults |= {kind: again.faults[kind] for kind in {"state"} & again.faults.keys()}
         return trial
 
-    def _run(self, trial: Trial) -> Trial:
+    def _again(self, trial: Trial) -> Trial:
+        """The same call, with another poison round it."""
+        other = "large" if trial.case.fill == "nan" else "nan"
+        return self.run(Trial(replace(trial.case, fill=other), trial.expected))
+
+    def run(self, trial: Trial) -> Trial:
+        """Make the trial's call, and note its faults."""
         case, before = trial.case, self.subject.arrays(trial.case.arguments)
         trial.size = sum(x.size for x in before.values())
         self.watch(case)
-        given = self.prepare(case)
+        earlier, self._earlier = self._earlier, None
+        own, guards = self._in_the_same_memory(case, earlier)
+        given = self.converted(own)
+        held = self.subject.arrays(given)  # taken now: the candidate may change a list
+        kept = earlier and self._unpacked(earlier)
+        spoil_fresh_memory(case, self.subject.outputs(case.arguments).values())
         try:
-            given = self.converted(given)
-            held = self.subject.arrays(given)  # taken now: the candidate may change a list
             result = self.call(given)
         except (KeyboardInterrupt, NotImplementedError):
             raise
         except BaseException as error:  # sys.exit() too
-            if trial.expected is not None:
-                trial.error = error
-                trial.faults["raised"] = f"It raised {describe_error(error)}"
+            self._note_error(trial, error)
             return trial
         trial.judge(self.subject, result)
         forgive_harmless(self.subject, trial)
         for name, x in held.items():
             with suppress(Exception):  # what `convert` made may be unreadable
                 after = to_host(x)
-                if after.dtype == before[name].dtype and not _same_bits(after, before[name]):
+                if after.dtype == before[name].dtype and not same_bits([after], [before[name]]):
                     trial.faults["input-mutated"] = f"It changed its input {name}."
                     trial.mutated = name
+        with current(self.device):
+            for place in ((g.name, side) for g in guards for side in g.written()):
+                trial.faults["memory"], trial.place = f"It wrote {beyond(place)}.", place
+        if earlier and kept and not same_bits(kept, self._unpacked(earlier)):
+            trial.faults["state"] = "This call changed the result that the last one had returned."
+        trial.earlier = earlier.trial.case if earlier and "state" in trial.faults else None
+        if trial.got is not None and not trial.place:
+            self._earlier = Earlier(trial, own, guards, result)
         return trial
 
+    def _in_the_same_memory(self, case: Case, earlier: Earlier | None) -> tuple[Arguments, Any]:
+        """The arrays of the last call with new values, if they fit: weights change in place."""
+        arrays = self.subject.arrays(case.arguments)
+        if (
+            earlier
+            and not self.signature.takes_out
+            and "strided" not in (case.theme, earlier.trial.case.theme)
+        ):
+            old, last = self.subject.arrays(earlier.given), earlier.trial.case
+            fits = [(n, x.shape, x.dtype) for n, x in old.items()] == [
+                (n, x.shape, x.dtype) for n, x in arrays.items()
+            ]
+            is_free = all(getattr(x.flags, "writeable", True) for x in old.values())
+            if fits and is_free and (last.fill, last.fills) == (case.fill, case.fills):
+                with current(self.device):
+                    for name, x in arrays.items():
+                        old[name][...] = move(x, self.device)
+                return self.subject.with_arrays(case.arguments, old), earlier.guards
+        guards: list[Guarded] = []
+        return self.prepare(case, guards), guards
+
+    def _unpacked(self, earlier: Earlier) -> list[Array] | None:
+        with suppress(Unusable):
+            return earlier.trial.unpacked(self.subject, earlier.result)
+        return None
+
+    def _note_error(self, trial: Trial, error: BaseException) -> None:
+        if isinstance(error, MemoryError) and trial.size > 4096 and trial.case.draw:
+            raise error
+        frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+        never_began = frames[-1] is Signature.call.__code__
+        if isinstance(error, TypeError) and never_began and not self.signature.is_known:
+            raise Misuse(
+                f"{name_of(self.function)} cannot be called as {self.signature}: "
+                f"{describe_error(error)} Wrap it in a function that can."
+            ) from None
+        if trial.expected is not None:
+            trial.error = error
+            trial.faults["raised"] = f"It raised {describe_error(error)}"
+
     def _repeats(self, trial: Trial) -> bool:
-        first = trial.strided_got or trial.got
-        again = self._run(Trial(trial.case, trial.expected)).got if first else None
-        return not first or (again is not None and all(map(_same_bits, first, again)))
+        return trial.got is None or same_bits(trial.got, self._again(trial).got)
 
     def _against_contiguous(self, strided: Trial) -> Trial:
         """Blame the strides if the result on contiguous copies differs by more than rounding."""
-        plain = self._run(Trial(replace(strided.case, theme="random"), strided.expected))
+        plain = self.run(Trial(replace(strided.case, theme="random"), strided.expected))
         if plain.got is None or not self._repeats(plain) or not self._repeats(strided):
             return strided
         if strided.got is not None and not any(map(_far_apart, plain.got, strided.got)):
@@ -138,6 +235,10 @@ class Candidate:
         what = strided.faults.get("raised", "It gave another result.")
         plain.faults["assumes-contiguous"] = f"These arrays are not contiguous. {what}"
         return replace(plain, case=strided.case, strided_got=strided.got, error=strided.error)
+
+
+def beyond(place: tuple[str, str]) -> str:
+    return f"{'past the end' if place[1] == 'after' else 'before the start'} of {place[0]}"
 
 
 def _far_apart(a: Array, b: Array) -> bool:

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from kitlib.devices.names import DeviceError
+from kitlib.graph.op import each
 from kitlib.validate import options, printing, sections
 from kitlib.validate.candidates import describe_error
 from kitlib.validate.cases import Case
@@ -27,6 +28,7 @@ from kitlib.validate.families import find_subject
 from kitlib.validate.report import Report
 from kitlib.validate.trials import Trial
 
+SMALL_CALL = 10_000  # values
 LOADING_SECONDS = 60  # on top of --timeout: importing a framework can be slow
 
 
@@ -52,10 +54,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gradient", action="store_true", help="it is the op's backward rule")
     add("--dtype", action="append", help="a dtype to check in (float32); may be repeated")
     add("--device", default="cpu", help="cpu (the default), gpu, gpu:1, ...")
+    add("--effort", choices=["full", "quick"], default="full", help="quick keeps to small cases")
     add("--seed", type=int, default=0)
     example = "such as padding=SAME or strides=2,1; may be repeated"
     add("--only", action="append", type=_attribute, default=[], metavar="NAME=VALUE", help=example)
-    add("--timeout", type=_seconds, default=10, help="seconds that one call may take (10)")
+    add(
+        "--timeout",
+        type=_seconds,
+        default=10,
+        help="seconds that one small call may take (10); a large one gets more",
+    )
 
 
 def _load(target: str) -> Callable[..., Any]:
@@ -79,13 +87,21 @@ def _load(target: str) -> Callable[..., Any]:
     return found
 
 
+def _time_for(arguments: argparse.Namespace, case: Case | None) -> float:
+    """A plain loop is right, and slow in step with the size of the case."""
+    values = (x for value in (case.arguments.values() if case else ()) for x in each(value))
+    return arguments.timeout * max(sum(getattr(x, "size", 0) for x in values) / SMALL_CALL, 1)
+
+
 def _work(arguments: argparse.Namespace, pipe: Connection) -> None:
     os.dup2(2, 1)  # what the candidate prints must not spoil the report
     faulthandler.enable()
 
     def watch(case: Case) -> None:
         pipe.send(Case(case.arguments, case.theme))
-        faulthandler.dump_traceback_later(arguments.timeout)  # shows the line where it hangs
+        faulthandler.dump_traceback_later(
+            _time_for(arguments, case)
+        )  # shows the line where it hangs
 
     only: dict[str, list[Any]] = {}
     for name, value in arguments.only:
@@ -93,9 +109,8 @@ def _work(arguments: argparse.Namespace, pipe: Connection) -> None:
     try:
         subject = find_subject(arguments.op, arguments.gradient)
         how = arguments.dtype or options.DEFAULT_DTYPES, arguments.device, arguments.seed, only
-        check = Check(
-            _load(arguments.candidate), subject, *how, accuracy=arguments.accuracy, watch=watch
-        )
+        more = {"accuracy": arguments.accuracy, "effort": arguments.effort, "watch": watch}
+        check = Check(_load(arguments.candidate), subject, *how, **more)
         outcome: Report | str = check.run()
     except (TypeError, ValueError, DeviceError) as error:
         outcome = str(error)
@@ -122,7 +137,7 @@ def _cut_short(arguments: argparse.Namespace, case: Case | None, what: str) -> R
 def _supervise(arguments: argparse.Namespace, worker: Any, pipe: Connection) -> Report | str:
     case = None
     try:
-        while pipe.poll(arguments.timeout + (1 if case else LOADING_SECONDS)):
+        while pipe.poll(_time_for(arguments, case) + (1 if case else LOADING_SECONDS)):
             if not isinstance(message := pipe.recv(), Case):
                 return message
             case = message

@@ -1,25 +1,29 @@
-"""One run of a check: draw cases, try the candidate, explain, shrink and report."""
+"""One run of a check: make cases, try the candidate on each, and give a verdict."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from kitlib.devices.names import resolve
 from kitlib.shapes.attributes import integer
-from kitlib.validate import options, repro, sections
-from kitlib.validate.blame import blame
+from kitlib.validate import options
 from kitlib.validate.candidates import Candidate, quietly
-from kitlib.validate.cases import Case, Sampler
+from kitlib.validate.cases import Case, Only, remake
 from kitlib.validate.comparing import Unfit
-from kitlib.validate.conditions import conditions
-from kitlib.validate.diagnosis import Diagnosis, diagnose_trials
+from kitlib.validate.coverage import Coverage
+from kitlib.validate.cropping import LARGE
+from kitlib.validate.failures import Failure
 from kitlib.validate.progress import count_calls
-from kitlib.validate.report import Code, Report, Section
-from kitlib.validate.shrinking import Shrinker, Shrunk
+from kitlib.validate.report import Report
+from kitlib.validate.sampling import Outcome, Sampler
 from kitlib.validate.signatures import as_filter, match, name_of
 from kitlib.validate.subjects import Subject
-from kitlib.validate.trials import FAULTS, MISMATCHES, Trial
+from kitlib.validate.trials import Trial
+
+ENOUGH_FAILURES = 16  # with so many, the largest cases have nothing to add
+FEWER_VALUES = 5000
 
 
 class Check:
@@ -37,12 +41,17 @@ class Check:
         cases: Sequence[Any] = (),
         convert: Callable[[Any], Any] | None = None,
         accuracy: float = 1,
+        effort: str = "full",
         watch: Callable[[Case], None] = lambda case: None,
     ) -> None:
         for name, value in {"the candidate": function, "convert": convert or id}.items():
             if not callable(value):
                 raise TypeError(f"{name} must be a function; got {value!r:.60}")
-        self.subject, self.seed = subject, integer("seed", seed)
+        self.subject, self.seed, self.is_full = (
+            subject,
+            integer("seed", seed),
+            options.is_full(effort),
+        )
         self.dtypes = options.dtypes(subject, dtypes)
         narrowed = options.narrowed(subject, only)
         signature = match(function, subject, narrowed)
@@ -55,134 +64,98 @@ class Check:
             function, subject, signature, resolve(device), convert, accuracy, watch
         )
         self.trials: list[Trial] = []
-        self.gaps: Counter[str] = Counter()
+        self.coverage = Coverage(self.candidate, self.dtypes, self.seed, self.is_full, self.only)
 
     def run(self) -> Report:
-        progress = count_calls(f"checking {self.subject.title}")
-        with progress as self._progress, quietly():
+        with count_calls(f"checking {self.subject.title}") as self._progress, quietly():
             for case in self.own_cases:
-                self._take(case)
+                self.coverage.note_slot(None, self._take(case))
             for dtype in self.dtypes:
-                Sampler(self.subject, dtype, self.only, self.seed).offer(self._take)
-            return self._report()
+                self._sample(dtype)
+            name = name_of(self.candidate.function)
+            name = "The candidate" if name == "candidate" else name
+            if not any(trial.faults for trial in self.trials):
+                return self.coverage.verdict(name, self.trials)
+            failure = Failure(self.candidate, self.trials, self.only, self._rerun, self._more_cases)
+            return failure.report(name, self.coverage, self.unseen)
 
-    def _attempt(self, case: Case, twice: bool = False) -> Trial | str:
+    def _sample(self, dtype: np.dtype) -> None:
+        sampler, start = Sampler(self.subject, dtype, self.only, self.seed), len(self.trials)
+        for slot in sampler.slots(self.is_full):
+            outcome = sampler.fill(slot, self._take)
+            self.coverage.note_slot(slot, outcome)
+            if outcome is Outcome.TAKEN and len(self.trials) % 4 == 0:
+                self._follow_up(self.trials[-1])
+            if sum(trial.fails for trial in self.trials) >= ENOUGH_FAILURES:
+                sampler.most_values = FEWER_VALUES
+        for trial in self.trials[start : start + 4]:  # a workspace may hold what the others left
+            self._take(trial.case)
+
+    def _follow_up(self, trial: Trial) -> None:
+        """The same shapes with other values, and then with another attribute: caches miss these."""
+        draw = trial.case.draw
+        if not draw or trial.size > FEWER_VALUES or draw.theme in ("empty", "bad index"):
+            return
+        changes: list[dict[str, Any]] = [{}]
+        if names := [n for n in self.subject.op.attributes if len(self._options(draw, n)) > 1]:
+            turn = len(self.trials) // 4
+            name = names[turn % len(names)]
+            others = [value for value in self._options(draw, name) if value != draw.choices[name]]
+            changes.append({name: others[turn // len(names) % len(others)]})
+        for change in changes:
+            with suppress(ValueError, TypeError):
+                case = remake(self.subject, trial.case, self.only, change, seed=1)
+                self._take(case)
+
+    def _options(self, draw: Any, name: str) -> list[Any]:
+        return (
+            list(dict.fromkeys(self.only.get(name, draw.options[name])))
+            if name in draw.choices
+            else []
+        )
+
+    def _attempt(self, case: Case, twice: bool = False) -> Trial | Outcome:
         """A trial, or the reason why there is none."""
         if case not in self.own_cases and not self.allows(case.arguments):
-            return "where= turned down"
+            return Outcome.FILTERED
         self._progress.update()
         try:
             return self.candidate.attempt(case, twice)
-        except NotImplementedError:
-            return "raised NotImplementedError"
-
-    def _take(self, case: Case) -> bool:
-        try:
-            twice = len(self.trials) % 3 == 0 or case in self.own_cases
-            outcome = self._attempt(case, twice)
         except Unfit:
-            return False
-        if isinstance(outcome, str):
-            self.gaps[outcome] += 1
-        else:
-            self.trials.append(outcome)
-        return isinstance(outcome, Trial)
+            return Outcome.UNFIT
+        except NotImplementedError:
+            return Outcome.SKIPPED
+        except MemoryError:
+            return Outcome.NO_MEMORY
+
+    def _take(self, case: Case) -> Outcome:
+        is_small = sum(x.size for x in self.subject.arrays(case.arguments).values()) < LARGE
+        trial = self._attempt(
+            case, (is_small and len(self.trials) % 3 == 0) or case in self.own_cases
+        )
+        if isinstance(trial, Outcome):
+            self.coverage.note_refusal(case, trial)
+            return trial
+        self.coverage.note_trial(trial)
+        if trial.size > FEWER_VALUES and not trial.faults:
+            trial.forget_results()
+        self.trials.append(trial)
+        return Outcome.TAKEN
 
     def _rerun(self, case: Case, twice: bool = False) -> Trial | None:
-        with suppress(Unfit):
-            outcome = self._attempt(case, twice)
-            return outcome if isinstance(outcome, Trial) else None
-        return None
+        trial = self._attempt(case, twice)
+        return trial if isinstance(trial, Trial) else None
 
-    def _report(self) -> Report:
-        subject, trials, name = self.subject, self.trials, name_of(self.candidate.function)
-        name = "The candidate" if name == "candidate" else name
-        dtypes = ", ".join(dtype.name for dtype in self.dtypes)
-        how = f"in {dtypes} on {self.candidate.device}, with seed {self.seed}"
-        how += f" and accuracy {self.candidate.accuracy:g}" * (self.candidate.accuracy != 1)
-        covered = sections.coverage(subject, trials, how, self.only, self.gaps)
-        failed, total = [trial for trial in trials if trial.faults], sections.counted(len(trials))
-        if not failed and not any(got.size for trial in trials for got, _ in trial.pairs()):
-            summary = (
-                f"NOT PASSED: nothing was covered, as no case of {subject.title} gave a value."
-            )
-            return Report(False, summary, _sections=[covered])
-        if not failed:
-            summary = f"PASSED: {name} matches {subject.title} on {total}."
-            return Report(True, summary, _sections=[covered])
+    def _more_cases(self, narrower: Only) -> list[Trial]:
+        """Another round of small cases, with large values too, to tell two explanations apart."""
+        found: list[Trial] = []
 
-        diagnosis = self._diagnose()
-        fault, shrunk = self._smallest(failed, diagnosis)
-        smallest = shrunk.smallest
-        code = repro.for_candidate(self.candidate, smallest, fault)
-        notes = self._notes(smallest, fault, shrunk)
-        found = [
-            *sections.causes(subject, trials, diagnosis, shrunk),
-            sections.failure("Smallest failing call", subject, smallest, notes, self.unseen),
-            *self._other_faults(fault),
-            Section("To reproduce it", [Code(code)], folded=True),
-            covered,
-        ]
-        summary = f"FAILED: {name} differs from {subject.title} on {len(failed)} of {total}."
-        causes, others = diagnosis.causes, diagnosis.alternatives
-        return Report(False, summary, causes, others, smallest.case.arguments, code, found)
-
-    def _diagnose(self) -> Diagnosis:
-        """If several mistakes fit, a second round of cases may tell them apart."""
-        first = diagnose_trials(self.subject, self.trials, self._rerun)
-        if not (first.covers and first.alternatives):
-            return first
-        second = diagnose_trials(self.subject, self.trials + self._second_round(), self._rerun)
-        is_narrower = {*second.causes} <= {*first.causes, *first.alternatives}
-        shows = second.covers is None or any(second.covers(t) for t in self.trials if t.wrong)
-        return second if is_narrower and shows else first
-
-    def _second_round(self) -> list[Trial]:
-        """New cases, with any setting that all the wrong ones share, such as padding="SAME"."""
-        first, *rest = (self.subject.attributes(t.case.arguments) for t in self.trials if t.wrong)
-        words = {name: value for name, value in first.items() if isinstance(value, str)}
-        shared = {n: [v] for n, v in words.items() if all(call[n] == v for call in rest)}
-        only, found = {**self.only, **shared}, []
-
-        def take(case: Case) -> bool:
-            if trial := self._rerun(case):
-                found.append(trial)
-            return trial is not None
+        def take(case: Case) -> Outcome:
+            found.extend(filter(None, [self._rerun(case)]))
+            return Outcome.TAKEN if found and found[-1].case is case else Outcome.UNFIT
 
         for dtype in self.dtypes:
-            Sampler(self.subject, dtype, only, self.seed + 1).offer(take, tiles=False)
+            sampler = Sampler(self.subject, dtype, {**self.only, **narrower}, self.seed + 1)
+            for slot in sampler.slots(self.subject.sums_products, further=False):
+                sampler.fill(slot, take)
         return found
-
-    def _smallest(self, failed: list[Trial], diagnosis: Diagnosis) -> tuple[str, Shrunk]:
-        """The most telling kind of fault, and the smallest trial that has it for the same cause."""
-
-        def shows(trial: Trial, fault: str) -> bool:
-            covers = diagnosis.covers if fault in MISMATCHES else None
-            return fault in trial.faults and (covers is None or covers(trial))
-
-        by_size = sorted(failed, key=lambda trial: (trial.case.theme == "empty", trial.size))
-        fault, first = next((f, t) for f in FAULTS for t in by_size if shows(t, f))
-
-        def still_fails(case: Case) -> Trial | None:
-            trial = self._rerun(case, twice=fault == "not-reproducible")
-            same = trial and type(trial.error) is type(first.error) and shows(trial, fault)
-            return trial if same else None
-
-        return fault, Shrinker(self.subject, first, self.only, still_fails).shrink()
-
-    def _notes(self, trial: Trial, fault: str, shrunk: Shrunk | None = None) -> list[Any]:
-        line = blame(self.candidate, trial, fault)
-        notes = [trial.faults[fault], *([Code(line)] if line else [])]
-        if fault in ("raised", "returned"):
-            alike = [t for t in self.trials if fault in t.faults]
-            notes.append(conditions(self.subject, self.trials, alike, shrunk))
-        return list(filter(None, notes))
-
-    def _other_faults(self, shown: str) -> Iterator[Section]:
-        for fault in FAULTS:
-            alike = [trial for trial in self.trials if fault in trial.faults]
-            if alike and fault != shown and not {fault, shown} <= set(MISMATCHES):
-                trial = min(alike, key=lambda trial: (trial.case.theme == "empty", trial.size))
-                example = f"For example: {sections.describe(self.subject, trial.case, self.unseen)}"
-                heading = f"Also, on {sections.counted(len(alike))}"
-                yield Section(heading, [*self._notes(trial, fault), example])

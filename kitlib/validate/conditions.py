@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kitlib.validate.draws import THEMES
+from kitlib.validate.report import Finding
 from kitlib.validate.shrinking import Shrunk
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
@@ -47,9 +48,9 @@ def _keeps_its_theme(subject: Subject, shrunk: Shrunk) -> bool:
     if case.theme == "special":
         return not all(np.isfinite(x).all() for x in arrays)
     if case.theme == "negative":
-        return bool((case.arguments["x"] < 0).all())
+        return bool((arrays[0] < 0).all())
     lasting = case.theme in ("integers", "strided", "empty", "bad index", "yours")
-    return lasting or (case.theme != "tile" and shrunk.smallest is shrunk.drawn)
+    return lasting or shrunk.smallest is shrunk.drawn
 
 
 def _may_be_lost(subject: Subject, shrunk: Shrunk, name: str, values: list[Any]) -> bool:
@@ -83,3 +84,18 @@ def conditions(
             found += [(chance, text)] * bool(chance < 0.005 or is_large)
     texts = [text for _, text in sorted(found)[:3]]
     return f"Every wrong case has {', and '.join(texts)}." if texts else ""
+
+
+def only_with_an_attribute(
+    subject: Subject, trials: Sequence[Trial], failed: Sequence[Trial]
+) -> list[Finding]:
+    """An attribute with one value that always passes, and others on which most cases fail."""
+    found = []
+    for name in subject.attributes(failed[0].case.arguments):
+        failing, every = ([t.case.arguments[name] for t in some] for some in (failed, trials))
+        text, count = _condition(name, failing, every, is_size=False)
+        chance = math.comb(count, len(failing)) / math.comb(len(every), len(failing))
+        if chance < 1e-5 and len(failing) > count / 4:
+            value = failing[0] if len(set(failing)) == 1 else None
+            found.append((chance, Finding("argument", name, value, f"Wrong only with {text}.")))
+    return [finding for _, finding in sorted(found, key=lambda pair: pair[0])[:2]]

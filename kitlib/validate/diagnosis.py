@@ -1,86 +1,122 @@
-"""Weigh the evidence of some trials, and say which mistakes it proves."""
+"""Weigh the evidence of some trials, and say which mistakes or which edit of the op it proves."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from kitlib.graph.dtypes import is_inexact
 from kitlib.validate.cases import Case
-from kitlib.validate.explaining import Evidence, Explanation, combined
-from kitlib.validate.rounding import ROUNDINGS, Rounding, could_matter
+from kitlib.validate.cropping import LARGE, Screen
+from kitlib.validate.explaining import Evidence, Explanation, Options, combined
+from kitlib.validate.findings import edits, outputs
+from kitlib.validate.mistakes import Mistake, Trace
+from kitlib.validate.report import Finding
 from kitlib.validate.subjects import Subject
-from kitlib.validate.trials import OBSERVED, Trial
+from kitlib.validate.trials import Trial
+
+Rerun: TypeAlias = Callable[[Case], Trial | None]
+MOST_CONTROLS = 24
 
 
 class Diagnosis(NamedTuple):
-    causes: list[str]
-    alternatives: list[str]
-    covers: Callable[[Trial], bool] | None = None  # whether the causes explain a wrong output
+    causes: Sequence[str] = ()
+    alternatives: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
+    covers: Callable[[Trial], bool] | None = None  # whether these explain a wrong output
 
 
-def diagnose_trials(
-    subject: Subject, trials: Sequence[Trial], rerun: Callable[[Case], Trial | None] | None
+def explain(
+    subject: Subject, trials: Sequence[Trial], rerun: Rerun | None, tick: Callable[[], Any] = int
 ) -> Diagnosis:
-    """`rerun` tries the candidate on a control. A recorded call has none."""
-    found = Diagnosis([], [])
-    if any(trial.wrong for trial in trials):
-        found = _mismatches(subject, trials, rerun)
-    observed = [kind for kind in OBSERVED if any(kind in trial.faults for trial in trials)]
-    doubtful = []
-    if "duplicates-overwritten" in found.causes and "assumes-contiguous" in observed:
-        doubtful = ["assumes-contiguous"]  # NumPy assigns in memory order, so another one may win
-    causes = [name for name in dict.fromkeys(found.causes + observed) if name not in doubtful]
-    others = [name for name in dict.fromkeys(found.alternatives + doubtful) if name not in causes]
-    return Diagnosis(causes, others, found.covers)
+    """The simplest explanation of the wrong outputs. A recorded call has no `rerun`."""
+    if not (wrong := [trial for trial in trials if trial.wrong]):
+        return Diagnosis()
+    smallest = min(wrong, key=lambda trial: trial.size)
+    is_large = smallest.size > LARGE and smallest.case.draw is None
+    screen = Screen(subject, smallest, tick) if is_large else None
+    strict = Evidence(subject, trials, screen=screen)
+    known = {m: [*m.forms, *(m.fit(strict.trials) if m.fit else ())] for m in subject.mistakes}
+    roundings = [m for m in subject.mistakes if m.trace and _could_matter(m.trace, strict.trials)]
 
+    def lenient(mistake: Mistake) -> Evidence:
+        assert mistake.trace
+        return Evidence(subject, trials, mistake.trace.allowance, screen)
 
-def _mismatches(
-    subject: Subject, trials: Sequence[Trial], rerun: Callable[[Case], Trial | None] | None
-) -> Diagnosis:
-    strict = Evidence(subject, trials)
-    if explanations := strict.explanations(1):
-        return _named(strict, explanations)
+    singles = strict.explanations(known, 1)
+    if singles and not any(mistake.trace for mistake in singles[0]):
+        return _named(strict, singles)
+    # Rounding to a half type can pass for a known mistake of rounding, so it is tried first.
+    if narrowed := _edited(strict, edits.narrowings(subject, smallest)):
+        return narrowed._replace(alternatives=[m.id for single in singles for m in single])
+    if singles:
+        return _named(strict, singles)
+
     unproven: list[str] = []
-    roundings = [r for r in ROUNDINGS if could_matter(r, subject, strict.trials)]
-    for count in (0, 1):  # a mistake of rounding alone, then any two mistakes
-        if count and (explanations := strict.explanations(2)):
-            return _named(strict, explanations, unproven)
+    for count in (0, 1):  # a mistake of rounding alone; then an edit, or any two mistakes
+        if count and (found := outputs.explain(subject, strict.trials)):
+            return Diagnosis((), unproven, *found)
+        if count and (edited := _edited(strict, edits.all_for(subject, strict.trials))):
+            return edited._replace(alternatives=unproven)
+        if count and (pairs := strict.explanations(known, 2)):
+            return _named(strict, pairs, unproven)
         for rounding in roundings:
-            lenient = Evidence(subject, trials, rounding.allowance)
-            if not (explanations := lenient.explanations(count)):
+            evidence, others = (
+                lenient(rounding),
+                {m: f for m, f in known.items() if m is not rounding},
+            )
+            if not (explanations := evidence.explanations(others, count)):
                 continue
-            if rerun is None and rounding.needs_control:
-                unproven += [*explanations[0], rounding.mistake]
+            assert rounding.trace
+            if rerun is None and rounding.trace.needs_control:
+                unproven += [m.id for m in (*explanations[0], rounding)]
             elif rerun is None:  # with no control, any other that fits is as likely
-                fits = [
-                    r
-                    for r in roundings
-                    if Evidence(subject, trials, r.allowance).explanations(count)
-                ]
-                return _named(lenient, explanations, [r.mistake for r in fits], rounding.mistake)
-            elif _passes_controls(rounding, strict, explanations[0], rerun):
-                return _named(lenient, explanations, also=rounding.mistake)
-    return Diagnosis([], unproven)
+                fits = [m.id for m in roundings if lenient(m).explanations(others, count)]
+                return _named(evidence, explanations, fits, rounding)
+            elif _passes_controls(rounding.trace, strict, explanations[0], rerun):
+                return _named(evidence, explanations, also=rounding)
+    return Diagnosis(alternatives=list(dict.fromkeys(unproven)))
 
 
 def _named(
-    evidence: Evidence, explanations: list[Explanation], others: Sequence[str] = (), also: str = ""
+    evidence: Evidence,
+    explanations: list[Explanation],
+    others: Sequence[str] = (),
+    also: Mistake | None = None,
 ) -> Diagnosis:
     best, *rest = explanations
-    alternatives = [*(name for explanation in rest for name in explanation), *others]
-    knobs = combined(best)
-    causes = [*best, also] if also else list(best)
-    return Diagnosis(causes, alternatives, lambda trial: bool(evidence.reproduces(trial, knobs)))
+    causes = [mistake.id for mistake in (*best, also) if mistake]
+    alternatives = dict.fromkeys([*(m.id for explanation in rest for m in explanation), *others])
+    return Diagnosis(
+        causes, [a for a in alternatives if a not in causes], (), _covers(evidence, best)
+    )
+
+
+def _covers(evidence: Evidence, explanation: Explanation) -> Callable[[Trial], bool]:
+    return lambda trial: bool(evidence.reproduces(trial, combined(explanation)))
+
+
+def _edited(evidence: Evidence, options: Options) -> Diagnosis | None:
+    """The first edit that reproduces the candidate. It must have a result on most wrong cases."""
+    for explanation in evidence.explanations(options, 1)[:1]:
+        if evidence.share_reproduced(explanation) > 0.5 or len(evidence.trials) > 20:
+            return Diagnosis(findings=list(explanation), covers=_covers(evidence, explanation))
+    return None
+
+
+def _could_matter(trace: Trace, trials: Sequence[Trial]) -> bool:
+    """Whether a mistake of rounding is worth testing for."""
+    failed = [(t, e) for t in trials if t.wrong for _, e in t.pairs() if is_inexact(e.value)]
+    return any(np.any(trace.allowance(*failure) > 0) for failure in failed) and trace.shows(trials)
 
 
 def _passes_controls(
-    rounding: Rounding,
-    strict: Evidence,
-    explanation: Explanation,
-    rerun: Callable[[Case], Trial | None],
+    trace: Trace, strict: Evidence, explanation: Explanation, rerun: Rerun
 ) -> bool:
-    knobs = combined(explanation)
-    probes = [trial for trial in strict.trials if strict.reproduces(trial, knobs) is False]
-    for probe in probes:
-        control = rerun(rounding.control(strict.subject, probe.case))
-        if control is None or not control.pairs() or not strict.reproduces(control, knobs):
+    forms, by_size = combined(explanation), sorted(strict.trials, key=lambda trial: trial.size)
+    probes = [trial for trial in by_size if strict.reproduces(trial, forms) is False]
+    for probe in probes[:MOST_CONTROLS]:
+        control = rerun(trace.control(strict.subject, probe.case))
+        if control is None or not control.pairs() or not strict.reproduces(control, forms):
             return False
     return bool(probes)

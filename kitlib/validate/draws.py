@@ -5,7 +5,7 @@ that the case can be made again with one choice smaller.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,27 +18,41 @@ THEMES = {
     "random": "random values",
     "integers": "small integers",
     "strided": "non-contiguous arrays",
-    "tile": "sizes at tile edges",
     "empty": "empty arrays",
     "alike": "axes of equal size",
     "ties": "ties",
     "halves": "exact halves",
     "negative": "all-negative values",
     "special": "NaN and infinities",
+    "wild": "a stray NaN or infinity",
+    "masked": "masked rows and blocks",
     "large": "large values",
+    "huge": "the largest magnitudes",
+    "tiny": "the smallest magnitudes",
+    "close": "nearly equal values",
+    "edge": "a large last value",
     "faint": "small variances",
     "bad index": "bad indices",
     "yours": "your own cases",
 }
 SPECIALS = {"nan": [np.nan], "-inf": [-np.inf], "mixed": [np.nan, np.inf, -np.inf, 0]}
-MOST_VALUES = 200_000
+MOST_VALUES = 600_000  # in one array
+NOT_ZERO = 2.0**-12  # some devices read a smaller float16 as 0
 
 Chooser: TypeAlias = Callable[[str, Sequence[Any], str], Any]  # (name, options, kind) -> one
 
 
+def _check_size(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MOST_VALUES:
+        raise ValueError("too large a case")
+
+
 class Draw:
-    def __init__(self, dtype: np.dtype, theme: str, seed: int, choose: Chooser) -> None:
+    def __init__(
+        self, dtype: np.dtype, theme: str, seed: int, choose: Chooser, only: Collection[str] = ()
+    ) -> None:
         self.dtype, self.theme, self.seed, self._choose = dtype, theme, seed, choose
+        self.only = only  # the attributes that the user narrowed
         self.rng = np.random.default_rng(seed)
         self.choices: dict[str, Any] = {}
         self.options: dict[str, Sequence[Any]] = {}  # the simplest first
@@ -54,8 +68,16 @@ class Draw:
         return self.choices[name]
 
     def size(self, name: str, low: int = 1, high: int = 5) -> int:
-        """The length of an axis. Some cases stretch one such axis to the edge of a tile."""
+        """The length of an axis. Some cases make one or two such axes long."""
         return self.pick(name, range(low, high + 1), "size")
+
+    def lengths_of(
+        self, attribute: str, names: Sequence[str], options: Sequence[int], kind: str = "size"
+    ) -> tuple[int, ...]:
+        """An attribute that holds a length for each of some axes."""
+        if attribute in self.only:
+            return self.pick(attribute, [])
+        return tuple(self.pick(name, options, kind) for name in names)
 
     def batch(self, name: str = "batch", low: int = 1) -> int:
         """The axis that an empty case leaves empty."""
@@ -75,8 +97,7 @@ class Draw:
     def array(self, shape: Sequence[Any], dtype: Any = None, theme: str | None = None) -> Array:
         """Values that suit the theme."""
         dtype, theme = np.dtype(dtype or self.dtype), theme or self.theme
-        if math.prod(shape) > MOST_VALUES:
-            raise ValueError("too large a case")
+        _check_size(shape)
         if dtype.kind == "b":
             return np.asarray(self.rng.random(shape) < 0.5)
         if name_of(dtype) not in INEXACT:
@@ -88,10 +109,12 @@ class Draw:
         return np.asarray(self._reals(shape, theme) + 1j * self._reals(shape, theme), dtype)
 
     def positive(self, shape: Sequence[int], dtype: Any = None) -> Array:
+        _check_size(shape)
         return np.asarray(self.rng.uniform(0.25, 2, shape)).astype(dtype or self.dtype)
 
     def indices(self, shape: Sequence[int], count: int, bad: Sequence[int] = ()) -> Array:
         """Indices below `count`, with repeats. A "bad index" case holds one of `bad`."""
+        _check_size(shape)
         indices = np.asarray(self.rng.integers(0, max(count, 1), shape))
         if indices.size > 2:
             indices.flat[-1] = indices.flat[0]
@@ -111,7 +134,10 @@ class Draw:
             most, step = {"integers": (5, 1), "ties": (1, 1), "halves": (7, 0.5)}[theme]
             return self.rng.integers(-most, most + 1, shape) * float(step)
         values = self.rng.standard_normal(shape)
+        values = np.copysign(np.maximum(abs(values), NOT_ZERO), values)
         if theme == "special":
             pool = SPECIALS[self.pick("special", list(SPECIALS))]
             return np.where(self.rng.random(shape) < 0.4, self.rng.choice(pool, shape), values)
-        return -0.5 - abs(values) if theme == "negative" else values
+        if theme == "negative":
+            return (-0.5 - abs(values)) * self.pick("how negative", [1, 1, 5000])
+        return values

@@ -1,6 +1,5 @@
 """Check the options that a user gives a check, and put each in its one form."""
 
-import difflib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import as_dtype
-from kitlib.graph.op import each
+from kitlib.graph.op import close_matches, each
 from kitlib.graph.parameters import Arguments, canonical
 from kitlib.graph.sparse_tensor import SparseTensor
-from kitlib.shapes.attributes import number
+from kitlib.shapes.attributes import number, one_of
 from kitlib.validate.cases import Case, Only
 from kitlib.validate.results import to_host
 from kitlib.validate.signatures import Signature
@@ -21,8 +20,8 @@ DEFAULT_DTYPES = ("float32",)
 
 
 def dtypes(subject: Subject, given: Any) -> list[np.dtype]:
-    if given is DEFAULT_DTYPES and subject.name.startswith(("logical", "bitwise", "invert")):
-        given = ["bool"]
+    if given is DEFAULT_DTYPES and subject.op.dtypes and given[0] not in subject.op.dtypes:
+        given = [subject.op.dtypes[-1]]
     given = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
     if not given:
         raise ValueError("dtypes is empty: name at least one, such as 'float32'")
@@ -35,6 +34,10 @@ def accuracy(given: Any) -> float:
     return float(given)
 
 
+def is_full(effort: Any) -> bool:
+    return one_of("full", "quick")("effort", effort) == "full"
+
+
 def narrowed(subject: Subject, only: Any) -> Only:
     """`only`, with a list of canonical values for each attribute."""
     if not isinstance(only or {}, Mapping):
@@ -43,10 +46,11 @@ def narrowed(subject: Subject, only: Any) -> Only:
     names = [
         n for n in op.signature.parameters if n not in op.inputs.names or n in subject.defaults
     ]
-    found = {}
-    for name, values in (only or {}).items():
+    found: dict[str, list[Any]] = {}
+    # The layout comes first, since a list of four strides is read in its order.
+    for name, values in sorted((only or {}).items(), key=lambda item: item[0] != "data_format"):
         if name not in names:
-            near = difflib.get_close_matches(str(name), names, 1)
+            near = close_matches(str(name), names)
             hint = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(names) or 'none'}"
             raise ValueError(f"only: {subject.name} has no attribute {name!r}: {hint}")
         if isinstance(values, tuple) and values and all(isinstance(n, int) for n in values):
@@ -54,7 +58,9 @@ def narrowed(subject: Subject, only: Any) -> Only:
         values = list(values) if isinstance(values, list | tuple | range) else [values]
         if not values or (name in op.inputs.names and any(v is not None for v in values)):
             raise ValueError(f"only: {name} needs a list of values (for an array, [None])")
-        found[name] = list(dict.fromkeys(canonical({name: v}, op.attributes)[name] for v in values))
+        layout = {"data_format": found["data_format"][0]} if "data_format" in found else {}
+        parsed = (canonical({**layout, name: value}, op.attributes)[name] for value in values)
+        found[name] = list(dict.fromkeys(parsed))
     return found
 
 
@@ -108,10 +114,13 @@ def own_cases(subject: Subject, cases: Any, signature: Signature, only: Only) ->
     hidden = {
         n: v[0] for n, v in only.items() if n not in signature.positional + signature.keywords
     }
+    # What a case leaves out has its default, if `only` allows that.
+    defaults = canonical(subject.defaults, subject.op.attributes)
+    implied = hidden | {n: v[0] for n, v in only.items() if defaults.get(n, ...) not in v}
     found = []
     for i, given in enumerate([cases] if isinstance(cases, Mapping) else cases):
         what = f"cases[{i}]"
-        case = as_case(subject, {**hidden, **given} if isinstance(given, Mapping) else given, what)
+        case = as_case(subject, {**implied, **given} if isinstance(given, Mapping) else given, what)
         for name, value in hidden.items():
             actual = case.arguments[name]
             if _is_array(actual) or actual != value:

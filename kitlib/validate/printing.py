@@ -51,6 +51,7 @@ def finish(outcome: Report | str, as_json: bool) -> int:
             print(json.dumps({"passed": False, "error": outcome}))
         return MISUSED
     names = ("passed", "summary", "causes", "alternatives", "smallest", "repro")
-    fields = {name: _plain(getattr(outcome, name)) for name in names} | {"text": str(outcome)}
+    fields = {name: _plain(getattr(outcome, name)) for name in names}
+    fields |= {"findings": [_plain(f._asdict()) for f in outcome.findings], "text": str(outcome)}
     print(json.dumps(fields, allow_nan=False) if as_json else outcome)
     return PASSED if outcome.passed else FAILED

@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 
@@ -82,5 +82,5 @@ def read_call(path: Path, subject: Subject) -> tuple[Arguments, Any]:
     for name, x in arrays.items():
         text = x.astype(str) if x.dtype.kind == "S" else x
         arguments[name] = x if name in inputs.names else text.tolist()
-    is_list = len(outputs) > 1 or subject.name in ("split", "unstack")
-    return arguments, outputs if is_list else outputs[0]
+    is_list = get_origin(subject.op.signature.return_annotation) is list
+    return arguments, outputs if is_list or len(outputs) > 1 else outputs[0]

@@ -9,6 +9,22 @@ from typing import Any, NamedTuple
 from kitlib.draw import Panel, as_html, as_text
 
 WIDTH = 96
+MOST_FINDINGS = 3
+
+
+class Finding(NamedTuple):
+    """Something that is proven about a failure, where no known mistake is.
+
+    kind      "argument", "input", "output", "size", "value", "region", "state" or "memory"
+    subject   what it is about: an attribute, an input, an axis, "output" or "out"
+    value     the threshold, factor, order or value that was found
+    text      all this in a sentence
+    """
+
+    kind: str
+    subject: str
+    value: Any
+    text: str
 
 
 class Code(NamedTuple):
@@ -28,6 +44,7 @@ class Report:
     summary        the verdict, in one line
     causes         the ids of the mistakes that the evidence proves
     alternatives   the ids of other mistakes that fit the same evidence
+    findings       up to three things that are proven about a failure with no known cause
     smallest       the arguments of the smallest failing call, by name; None if there is none
     repro          code that makes that call and fails; "" if there is none
     """
@@ -39,6 +56,7 @@ class Report:
     smallest: dict[str, Any] | None = None
     repro: str = ""
     _sections: Sequence[Section] = ()
+    findings: list[Finding] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.passed

@@ -8,9 +8,11 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import in_double
+from kitlib.graph.op import OPS
 from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.candidates import Candidate, needs_gaps
+from kitlib.validate.observed import OBSERVED
 from kitlib.validate.signatures import name_of
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
@@ -68,7 +70,7 @@ def _assertions(trial: Trial, fault: str, call: str) -> list[str]:
         return [f"kl.assert_reproducible(lambda: {call})"]
     if fault == "input-mutated":
         name = trial.mutated
-        name = "a.values" if name == "a" and "adjoint_a" in trial.case.arguments else name
+        name += ".values" * isinstance(trial.case.arguments.get(name), SparseTensor)
         check = f"kl.assert_all_close({name}, before, rtol=0, atol=0)"
         return [f"before = {name}.copy()", call, check]
     lines, several = [f"got = {call}"], trial.expected and trial.expected[0].name != "output"
@@ -97,11 +99,35 @@ _BAD_INDEX = '    raise AssertionError("a bad index was accepted")'
 _IS_ARRAY = 'hasattr(got, "shape")'
 
 
-def for_candidate(candidate: Candidate, trial: Trial, fault: str) -> str:
+def _as_a_check(candidate: Candidate, trial: Trial) -> str:
+    """Guard zones, `out` and earlier calls are a check's to set up, so run one on these calls."""
+    subject, signature, lines = candidate.subject, candidate.signature, ["cases = []"]
+    for case in filter(None, (trial.earlier, trial.case)):
+        definitions, expressions = _definitions(subject, case.arguments)
+        given = ", ".join(f"{name}={value}" for name, value in expressions.items())
+        lines += [*definitions, f"cases.append(dict({given}))"]
+    attributes = subject.attributes(trial.case.arguments).items()
+    only = {n: [v] for n, v in attributes if n not in (*signature.positional, *signature.keywords)}
+    options = [f"only={only}"] * bool(only) + ["convert=convert"] * bool(candidate.convert)
+    options += [f"device={candidate.device!r}"] * (candidate.device != "cpu")
+    options += [f"accuracy={candidate.accuracy:g}"] * (candidate.accuracy != 1)
+    given = ", ".join([name_of(candidate.function), repr(subject.name), "cases=cases", *options])
+    check = "check_gradient" if subject.gradient else "check"
+    return _script([*lines, f"assert kl.{check}({given}, where=lambda: False)"])
+
+
+def for_candidate(candidate: Candidate, trial: Trial, fault: str, as_a_check: bool) -> str:
     subject, arguments = candidate.subject, trial.case.arguments
     if trial.size > MOST_VALUES:
         return f"# Too large to write out: call {name_of(candidate.function)} on report.smallest."
+    if as_a_check or (candidate.signature.takes_out and fault not in OBSERVED):
+        return _as_a_check(candidate, trial)
     lines, expressions = _definitions(subject, arguments)
+    if candidate.signature.takes_out:
+        outs = [
+            f"np.zeros({s.shape}, {s.dtype.name!r})" for s in subject.outputs(arguments).values()
+        ]
+        expressions["out"] = outs[0] if len(outs) == 1 else f"({', '.join(outs)})"
     plain = [n for n, x in arguments.items() if isinstance(x, np.ndarray)]
     if candidate.device != "cpu":
         moved = [
@@ -125,7 +151,7 @@ def for_candidate(candidate: Candidate, trial: Trial, fault: str) -> str:
 
 def for_recording(subject: Subject, trial: Trial) -> str:
     """Code that gives the kit's answer to a recorded call."""
-    if trial.size > 200 or subject.name == "moving_statistics":
+    if trial.size > 200 or subject.name not in OPS:
         return f"report = kl.diagnose({subject.name!r}, report.smallest, observed)"
     lines, expressions = _definitions(subject, trial.case.arguments)
     given = ", ".join(f"{name}={expression}" for name, expression in expressions.items())

@@ -22,7 +22,8 @@ def to_host(x: Any) -> Array:
     if on_gpu(x):
         return to_numpy(x)
     if hasattr(x, "__array__") or not hasattr(x, "__dlpack__"):
-        return np.asarray(x).copy()
+        array = np.asarray(x)
+        return array.astype(array.dtype.newbyteorder("="), order="C")
     try:
         return np.from_dlpack(x).copy()
     except (BufferError, RuntimeError):  # it is on another device
@@ -39,9 +40,9 @@ def _one(x: Any, name: str, spec: Spec) -> Array:
     if type(x) in (bool, int, float, complex):  # a Python number has no dtype to be wrong
         return np.asarray(x, spec.dtype if isinstance(x, type(spec.dtype.type(0).item())) else None)
     where = "" if name == "output" else f" for {name}"
-    mend = "Is a `return` missing?" if x is None else "Return an array."
+    fix = "Is a `return` missing?" if x is None else "Return an array."
     if not (hasattr(x, "__array__") or hasattr(x, "__dlpack__") or on_gpu(x)):
-        raise Unusable(f"It returned {_describe(x)}{where}, where an array is expected. {mend}")
+        raise Unusable(f"It returned {_describe(x)}{where}, where an array is expected. {fix}")
     try:
         array = to_host(x)
     except Exception as error:
@@ -51,15 +52,16 @@ def _one(x: Any, name: str, spec: Spec) -> Array:
     return array
 
 
-def unpack(result: Any, specs: dict[str, Spec], gradient: bool) -> list[Array]:
-    """An array for each output."""
-    parts = [result] if list(specs) == ["output"] else result
+def unpack(result: Any, specs: dict[str, Spec], gradient: bool, needed: int = 0) -> list[Array]:
+    """An array for each output, or for the first few if only so many are `needed`."""
+    is_one = list(specs) == ["output"] or (needed == 1 and not isinstance(result, list | tuple))
+    parts = [result] if is_one else result
     if gradient:  # nested as the inputs are, with None for any that has no gradient
         parts = result if isinstance(result, list | tuple) else [result]
         parts = [x for p in parts for x in (p if isinstance(p, list | tuple) else [p])]
         parts = [x for x in parts if x is not None] or [None] * (len(specs) == 1)
-        if len(parts) == 3 and "gradient of variance" in specs:  # statistics are seldom trained
-            specs = dict(list(specs.items())[:3])
+    if needed and isinstance(parts, list | tuple) and len(parts) == needed:
+        specs = dict(list(specs.items())[:needed])
     if not isinstance(parts, list | tuple) or len(parts) != len(specs):
         wanted = f"{len(specs)} arrays are" if len(specs) != 1 else "one array is"
         raise Unusable(

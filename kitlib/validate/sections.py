@@ -1,6 +1,5 @@
 """Put a check's findings into words and pictures."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -8,16 +7,12 @@ import numpy as np
 
 from kitlib.draw import Panel, largest
 from kitlib.graph.dtypes import in_double, is_inexact
-from kitlib.validate import locating
-from kitlib.validate.cases import USUAL, Case, Only
+from kitlib.validate.cases import Case
 from kitlib.validate.comparing import wrong_cells
-from kitlib.validate.conditions import conditions
 from kitlib.validate.diagnosis import Diagnosis
-from kitlib.validate.draws import THEMES
 from kitlib.validate.mistakes import MISTAKES
-from kitlib.validate.report import Section
+from kitlib.validate.report import Report, Section
 from kitlib.validate.repro import literal
-from kitlib.validate.shrinking import Shrunk
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial, digits_to_tell
 
@@ -32,27 +27,34 @@ def describe(subject: Subject, case: Case, unseen: Collection[str] = ()) -> str:
     parts = [f"{name} {x.dtype} {x.shape}" for name, x in arrays.items()]
     attributes = subject.attributes(case.arguments).items()
     return ", ".join(
-        parts + [f"{n}={literal(v)}" for n, v in attributes if n not in (*unseen, "algorithm")]
+        parts
+        + [f"{n}={literal(v)}" for n, v in attributes if n not in (*unseen, *subject.algorithms)]
     )
 
 
-def causes(
-    subject: Subject, trials: Sequence[Trial], diagnosis: Diagnosis, shrunk: Shrunk | None = None
-) -> Iterator[Section]:
+def explanation(diagnosis: Diagnosis, is_wrong: bool, clue: str = "") -> Iterator[Section]:
+    """`clue` is what the wrong cases share."""
     for name in diagnosis.causes:
         yield Section(f"Cause: {MISTAKES[name].title} ({name})", [MISTAKES[name].text])
-    wrong = [trial for trial in trials if trial.wrong]
-    if wrong and diagnosis.covers is None:
-        clues = [
-            *locating.places(subject, wrong),
-            conditions(subject, trials, wrong, shrunk),
-        ]
-        clues = [clue for clue in clues if clue] or ["The errors keep to no pattern that shows."]
+    clues = [clue] * bool(clue and not diagnosis.covers)
+    if diagnosis.findings:
+        clues *= all(finding.kind in ("region", "memory") for finding in diagnosis.findings)
+        yield Section("Found", [finding.text for finding in diagnosis.findings] + clues)
+    elif is_wrong and not diagnosis.covers:
+        clues = clues or ["The errors keep to no pattern that shows."]
         yield Section("No known mistake is proven, so none is named", clues)
     if diagnosis.alternatives:
         lines = [f"{MISTAKES[name].title} ({name})" for name in diagnosis.alternatives]
         advice = "Other inputs, or kl.check on the function itself, can tell them apart."
         yield Section("The evidence would also fit", [*lines, advice])
+
+
+def failed(
+    summary: str, diagnosis: Diagnosis, trial: Trial, code: str, found: Sequence[Section]
+) -> Report:
+    causes, others = list(diagnosis.causes), list(diagnosis.alternatives)
+    findings = list(diagnosis.findings)
+    return Report(False, summary, causes, others, trial.case.arguments, code, found, findings)
 
 
 def _output_panels(subject: Subject, trial: Trial) -> list[Panel]:
@@ -92,29 +94,3 @@ def failure(
     ]
     pictures = [panels for panels in (inputs, _output_panels(subject, trial)) if panels]
     return Section(heading, [describe(subject, trial.case, unseen), *notes, *pictures])
-
-
-def _listed(values: Sequence[Any]) -> str:
-    texts = sorted(set(map(literal, values)))
-    return ", ".join(texts) if len(texts) <= 7 else f"{len(texts)} values"
-
-
-def coverage(
-    subject: Subject, trials: Sequence[Trial], how: str, only: Only, gaps: Counter[str]
-) -> Section:
-    """`only` holds what the user narrowed and what the candidate's signature lacks."""
-    calls = [subject.attributes(trial.case.arguments) for trial in trials]
-    seen = {name: [call[name] for call in calls] for name in (calls[0] if calls else ())}
-    varied = [f"{n}: {_listed(values)}" for n, values in seen.items() if len(set(values)) > 1]
-    themes = {trial.case.theme for trial in trials}
-    inputs = ", ".join(text for theme, text in THEMES.items() if theme in themes)
-    parts = [f"{counted(len(trials))} {how}" + (f": {inputs}." if inputs else "."), *varied]
-
-    fixed = {n: v for n, v in seen.items() if len(set(v)) == 1} | dict(only)
-    lacking = [f"{n} other than {_listed(v)}" for n, v in fixed.items() if n != "algorithm"]
-    wanted = [*USUAL, "tile", *subject.family.themes]
-    never = ("special", "bad index") if subject.gradient else ()
-    lacking += [THEMES[theme] for theme in wanted if theme not in (*themes, *never)]
-    lacking += [f"{counted(count)} that {reason}" for reason, count in gaps.items()]
-    parts.append(f"Not covered: {'; '.join([*lacking, 'other dtypes and devices'])}.")
-    return Section("Covered", parts, folded=bool(trials))

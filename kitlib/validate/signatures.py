@@ -1,10 +1,10 @@
 """Work out how to call a user's function with an op's arguments."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from kitlib.graph.op import close_matches
 from kitlib.graph.parameters import Arguments
 from kitlib.validate.subjects import Subject
 
@@ -20,6 +20,7 @@ OTHER_NAMES = {
     "mode": "method",
     "var": "variance",
     "dim": "axis",
+    "axes": "axis",
 }
 
 
@@ -28,6 +29,14 @@ class Signature(NamedTuple):
 
     positional: list[str]
     keywords: list[str]
+    is_known: bool = True  # False for a function written in C, which may refuse the call
+
+    @property
+    def takes_out(self) -> bool:
+        return "out" in self.positional or "out" in self.keywords
+
+    def __str__(self) -> str:
+        return f"f({', '.join(self.positional + [f'{name}=...' for name in self.keywords])})"
 
     def call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         by_name = {name: arguments[name] for name in self.keywords}
@@ -40,6 +49,8 @@ def name_of(function: Any) -> str:
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    if not inspect.isroutine(function) and inspect.ismethod(getattr(function, "forward", None)):
+        function = function.forward  # type: ignore[attr-defined]  # as a torch.nn.Module calls it
     try:
         return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # written in C
@@ -48,9 +59,15 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
 
 def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[str]) -> Signature:
     """Raises TypeError if the function cannot take the op's arguments, or misspells one."""
+    if inspect.isclass(function) and any("__call__" in vars(c) for c in function.__mro__):
+        name = name_of(function)
+        raise TypeError(f"{name} is a class. Check an instance, {name}(...), or a function.")
     if (parameters := _parameters(function)) is None:
-        return Signature(subject.required, [])
+        return Signature(subject.required, [], is_known=False)
     slots = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    out = _buffer(parameters, slots, subject)
+    place = slots.index(out) if out in slots else None
+    parameters, slots = ([p for p in some if p is not out] for some in (parameters, slots))
     takes_more, takes_any = (
         any(p.kind is kind for p in parameters)
         for kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -60,8 +77,8 @@ def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[s
     rest = [p for p in parameters if p not in filled and "VAR" not in p.kind.name]
     named = [p.name for p in rest if p.kind is not p.POSITIONAL_ONLY]
     others = subject.required[len(positional) :] + list(subject.defaults)
-    # `algorithm` chooses among the kit's own implementations, so it is passed only on request.
-    wanted = [name for name in others if takes_any and (name != "algorithm" or name in narrowed)]
+    # A choice among the kit's own algorithms is passed only on request.
+    wanted = [n for n in others if takes_any and (n not in subject.algorithms or n in narrowed)]
     keywords = [name for name in others if name in named or name in wanted]
 
     optional = [f"{name}={value!r}" for name, value in subject.defaults.items()]
@@ -74,7 +91,7 @@ def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[s
             hint = "" if subject.gradient else " For a backward pass, ask for the gradient check."
             raise TypeError(f"{name_of(function)} has a parameter too many. {usage}{hint}")
         lacking = [name for name in others if name not in named]
-        near = difflib.get_close_matches(OTHER_NAMES.get(p.name, p.name), lacking, 1, 0.75)
+        near = close_matches(OTHER_NAMES.get(p.name, p.name), lacking)
         if near or p.default is p.empty:
             hint = f": did you mean {near[0]!r}?" if near else "."
             raise TypeError(f"{subject.name} has no argument {p.name!r}{hint} {usage}")
@@ -83,7 +100,20 @@ def match(function: Callable[..., Any], subject: Subject, narrowed: Collection[s
         missing += [name] * (p.name != name and p.name in subject.defaults)
     if missing:
         raise TypeError(f"{name_of(function)} has no parameter for {missing[0]!r}. {usage}")
-    return Signature(positional, keywords)
+    if out and place is not None and place <= len(positional):
+        return Signature([*positional[:place], "out", *positional[place:]], keywords)
+    return Signature(positional, keywords + ["out"] * bool(out))
+
+
+def _buffer(
+    parameters: list[inspect.Parameter], slots: list[inspect.Parameter], subject: Subject
+) -> inspect.Parameter | None:
+    """The parameter `out`, unless that is only its name for one of the op's own arguments."""
+    out = next((p for p in parameters if p.name == "out"), None)
+    others = [p for p in slots if p is not out and p.name not in subject.defaults]
+    arrays = sum(name not in subject.op.attributes for name in subject.required)
+    is_argument = out in slots[: len(subject.required)]
+    return None if is_argument and len(others) < arrays else out
 
 
 def as_filter(where: Callable[..., Any] | None, subject: Subject) -> Callable[[Arguments], bool]:

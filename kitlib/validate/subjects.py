@@ -1,71 +1,72 @@
 """What a check is about: an op or its backward rule, and what its family knows of it."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.devices.contexts import force_cpu
+from kitlib.devices.contexts import definitions_only, force_cpu
 from kitlib.graph.arguments import bind
-from kitlib.graph.dtypes import is_inexact, name_of
-from kitlib.graph.op import Op, each
+from kitlib.graph.dtypes import in_double, is_inexact, name_of
+from kitlib.graph.op import Op, Rounding, each
 from kitlib.graph.parameters import Arguments
 from kitlib.graph.rules import Spec, check_shape, same_dtype
-
-if TYPE_CHECKING:
-    from kitlib.validate.draws import Draw
-
-Knobs: TypeAlias = Mapping[str, Any]  # how a model strays from the op; {} is the op itself
-Variants: TypeAlias = Mapping[str, Sequence[Knobs]]  # the forms that each mistake takes
+from kitlib.validate.draws import Draw
+from kitlib.validate.mistakes import Form, Mistake
 
 
 class Terms(NamedTuple):
-    """What rounding can do to one output: it is a sum of `count` terms whose sizes add to `size`.
+    """One output is a sum of so many `terms`, whose sizes add to `size`.
 
     stepwise: nothing is accumulated, so every step may round to the output's own dtype.
     slack: any further error that is allowed.
+    blur: the least `size`, for an algorithm that spreads errors from cell to cell.
     """
 
-    count: Array
+    terms: Any
     size: Array
     stepwise: bool = False
-    slack: Array = 0
+    slack: Any = 0
+    blur: float = 0
 
 
 @dataclass(frozen=True)
 class Family:
-    """What the validator needs to know about some related ops.
+    """What the validator knows of some related ops, beyond their Op records.
 
     draw      makes an op's arguments
-    terms     gives each output's Terms, or None if it must be exact; with no rule, all must
+    terms     gives each output's Terms, or None if it must be exact, in place of `terms.py`
     themes    the kinds of input, beyond the usual ones, that expose this family's faults
-    model     computes the op in float64 with mistakes switched on; it raises ValueError where a
-              mistake has no definite result, and masks the cells where it has none
-    variants  the knobs of the model that make each mistake, the commonest mistake first
-    harmless  knobs that change the result, but are no mistake
-    products  whether each output is a plain sum of products, and so exact on small integers
+    model     computes the op in float64, in the steps that its mistakes replace; it raises
+              ValueError where a mistake has no definite result, and masks such cells
+    mistakes  those that an op can have, the commonest first
+    harmless  forms that change the result, but are no mistake
     branch    tells apart the calls that usually get code of their own
+    letters   a letter for each axis of an array, by its name and rank, or ""
+    needed    how many of the outputs an implementation must return, or 0 for all
+    exact     whether even the gradients must be exact
+    tame      the inputs that keep clear of extreme and special values
+    specials  the values other than numbers for which the ops define a result
+    spreads   whether sound code may carry a NaN to cells that do not depend on it
     """
 
     ops: Sequence[str]
-    draw: Callable[["Draw", str], Arguments]
+    draw: Callable[[Draw, Op], Arguments]
     terms: Callable[["Subject", Arguments, list[Array]], Sequence[Terms | None]] | None = None
     themes: Sequence[str] = ()
-    model: Callable[["Subject", Arguments, Knobs], list[Array]] | None = None
-    variants: Callable[["Subject"], Variants] = field(default=lambda subject: {})
-    harmless: Sequence[Knobs] = ()
-    products: bool = False
-    branch: Callable[[Arguments], Hashable] = field(default=lambda arguments: None)
-
-
-_OUTPUTS = {
-    "batch_norm": ["y", "mean", "variance"],
-    "max_pool_with_argmax": ["values", "indices"],
-    "moving_statistics": ["moving_mean", "moving_variance"],
-}
+    model: Callable[["Subject", Arguments], list[Array]] | None = None
+    mistakes: Callable[["Subject"], list[Mistake]] = lambda subject: []
+    harmless: Sequence[Form] = ()
+    branch: Callable[[Arguments], Hashable] = lambda arguments: None
+    letters: Callable[["Subject", str, int, Arguments], str] | None = None
+    needed: Callable[["Subject", Arguments], int] = lambda subject, arguments: 0
+    exact: bool = False
+    tame: Callable[["Subject", Arguments], Collection[str]] = lambda subject, arguments: ()
+    specials: Sequence[float] = (np.nan, np.inf, -np.inf)
+    spreads: Callable[["Subject", Arguments], bool] = lambda subject, arguments: False
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,26 @@ class Subject:
 
     op: Op
     family: Family
-    gradient: bool = False
+    gradient: bool
+    catalogue: Callable[["Subject"], list[Mistake]]
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        return self.catalogue(self)
+
+    @property
+    def is_exact(self) -> bool:
+        is_plain = not (self.gradient or self.family.terms)
+        return self.family.exact or (is_plain and self.op.rounding is Rounding.EXACT)
+
+    @property
+    def sums_products(self) -> bool:
+        return self.op.rounding is Rounding.PRODUCTS
+
+    @cached_property
+    def algorithms(self) -> list[str]:
+        """The attributes that choose among the kit's own ways to get one result."""
+        return [name for name, kind in self.op.attributes.items() if not kind.changes_result]
 
     @property
     def name(self) -> str:
@@ -101,7 +121,7 @@ class Subject:
             raise TypeError("missing a required argument: 'upstream'")
         return {"upstream": arguments["upstream"], **bound} if self.gradient else bound
 
-    def map(self, change: Callable[[str, Array], Array], arguments: Arguments) -> Arguments:
+    def map(self, change: Callable[[str, Array], Any], arguments: Arguments) -> Arguments:
         """The arguments with `change(name, array)` in place of each array."""
         if isinstance(upstream := arguments.get("upstream"), list):
             upstream = [change(f"upstream[{i}]", x) for i, x in enumerate(upstream)]
@@ -144,35 +164,42 @@ class Subject:
         specs = self.op.shape(**arguments)
         if isinstance(specs, Spec):
             return {"output": specs}
-        names = _OUTPUTS.get(self.name) or [f"output[{i}]" for i in range(len(specs))]
+        names = self.op.outputs or [f"output[{i}]" for i in range(len(specs))]
         return dict(zip(names, specs, strict=True))
 
+    def values(self, arguments: Arguments) -> dict[str, Array]:
+        """The arrays that hold quantities, not indices or masks."""
+        arrays, holds = self.arrays(arguments).items(), self.op.inputs.holds
+        return {n: x for n, x in arrays if "upstream" in n or holds(n) in ("values", "statistics")}
+
+    def with_arrays(self, arguments: Arguments, arrays: Mapping[str, Array]) -> Arguments:
+        return self.map(arrays.get, arguments)
+
+    def widest(self, arguments: Arguments) -> Arguments:
+        """The arguments in the precision in which the right answer is computed."""
+        return arguments if self.is_exact else self.map_floats(in_double, arguments)
+
     def run(self, arguments: Arguments) -> list[Array]:
-        """The kit's own answer."""
-        if "algorithm" in arguments:  # every algorithm answers to the default one
-            arguments = arguments | {"algorithm": self.defaults["algorithm"]}
-        with force_cpu(), np.errstate(all="ignore"):
+        """The answer by the op's definition. A fault in a speed-up cannot reach it."""
+        arguments = arguments | {name: self.defaults[name] for name in self.algorithms}
+        with force_cpu(), definitions_only(), np.errstate(all="ignore"):
             if not self.gradient:
                 return each(self.op.run(arguments, "cpu"))
             upstream, given = each(arguments["upstream"]), _forward(arguments)
             upstream += [None] * (len(each(self.op.shape(**given))) - len(upstream))
             return [np.asarray(x) for x in self.op.run_backward(upstream, given)]
 
+    def run_forward(self, arguments: Arguments) -> list[Array]:
+        return Subject(self.op, self.family, False, self.catalogue).run(_forward(arguments))
+
     def axes(self, name: str, rank: int, arguments: Arguments) -> str:
         """A letter for each axis of an input or an output, if it holds images or filters."""
-        result = self.name == "conv2d_backprop_filter" and name in ("output", "upstream")
-        if name.endswith("filters") or result:
-            return "HWIO"
-        layout = arguments.get("data_format", "")
-        return layout if rank == 4 else layout[1:] if rank == 3 and self.name == "resize" else ""
+        if self.family.letters:
+            letters = self.family.letters(self, name, rank, arguments)
+        else:
+            letters = arguments.get("data_format", "")
+        return letters if len(letters) == rank else ""
 
 
 def _forward(arguments: Mapping[str, Any]) -> Arguments:
     return {name: value for name, value in arguments.items() if name != "upstream"}
-
-
-def sums_of_products(subject: Subject, arguments: Arguments, outputs: list[Array]) -> list[Terms]:
-    """The terms of an op that is linear in each input: run it on ones, and on magnitudes."""
-    counts = subject.run(subject.map_floats(np.ones_like, arguments))
-    sizes = subject.run(subject.map_floats(lambda x: abs(x).astype(x.dtype), arguments))
-    return [Terms(abs(count), abs(size)) for count, size in zip(counts, sizes, strict=True)]

@@ -10,13 +10,12 @@ from kitlib.draw import number
 from kitlib.graph.dtypes import is_inexact
 from kitlib.validate.cases import Case
 from kitlib.validate.comparing import Expected, bound_for, wrong_cells
+from kitlib.validate.observed import OBSERVED
 from kitlib.validate.results import Unusable, unpack
 from kitlib.validate.subjects import Subject
 
 MISMATCHES = ("values", "nan", "shape")
-# These need no explanation: to see them is to know the mistake.
-OBSERVED = ("assumes-contiguous", "index-wraps", "input-mutated", "not-reproducible", "wrong-dtype")
-FAULTS = (*MISMATCHES, "raised", "returned", *OBSERVED)  # the most telling first
+FAULTS = ("memory", "state", *MISMATCHES, "raised", "returned", *OBSERVED)  # the most telling first
 
 
 @dataclass(eq=False)
@@ -29,7 +28,23 @@ class Trial:
     wrong: list[int] = field(default_factory=list)  # the outputs with a mismatch
     strided_got: list[Array] | None = None  # if it differs from `got`, made on contiguous copies
     mutated: str = ""
+    place: tuple[str, str] | None = None  # outside an array, where it wrote
+    earlier: Case | None = None  # the call that has a part in a fault of state
     size: int = 0
+
+    @property
+    def fails(self) -> bool:
+        """Whether it gave a wrong result, or none."""
+        return bool(self.wrong) or "raised" in self.faults
+
+    def unpacked(self, subject: Subject, result: Any) -> list[Array]:
+        a = self.case.arguments
+        return unpack(
+            result, subject.outputs(a), subject.gradient, subject.family.needed(subject, a)
+        )
+
+    def forget_results(self) -> None:
+        self.got, self.expected = None, []
 
     def pairs(self) -> list[tuple[Array, Expected]]:
         return list(zip(self.got or [], self.expected or [], strict=False))
@@ -40,11 +55,11 @@ class Trial:
             self.faults["index-wraps"] = "An index is out of range, but no error was raised."
             return
         try:
-            self.got = unpack(result, subject.outputs(self.case.arguments), subject.gradient)
+            self.got = self.unpacked(subject, result)
         except Unusable as error:
             self.faults["returned"] = str(error)
         for i, (got, expected) in enumerate(self.pairs()):
-            name, value = _subject_of(expected.name), expected.value
+            name, value = title_of(expected.name), expected.value
             if got.dtype != value.dtype:
                 self.faults.setdefault("wrong-dtype", f"{name} is {got.dtype}, not {value.dtype}.")
             if mismatch := _mismatch(got, expected):
@@ -52,12 +67,12 @@ class Trial:
                 self.wrong.append(i)
 
 
-def _subject_of(name: str) -> str:
+def title_of(name: str) -> str:
     return f"The {name}" if name == "output" or " " in name else f"The output {name!r}"
 
 
 def _mismatch(got: Array, expected: Expected) -> tuple[str, str] | None:
-    name, value = _subject_of(expected.name), expected.value
+    name, value = title_of(expected.name), expected.value
     if got.shape != value.shape:
         rank = f" That is rank {got.ndim}, not {value.ndim}." if got.ndim != value.ndim else ""
         return "shape", f"{name} has shape {got.shape}, not {value.shape}.{rank}"

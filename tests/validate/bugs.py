@@ -19,6 +19,7 @@ STRIDE_ONE_SAME = "same-symmetric", (SAME, "(span - 1) // 2, span // 2")
 NO_ODD_CELL = "same-drops-odd-cell", (SAME, "total // 2, total // 2")
 UNDILATED_SAME = "same-ignores-dilation", ("* s + span - n", "* s + k - n")
 NO_DILATION = "dilation-ignored", ("= strides, dilations", "= strides, (1, 1)")
+NO_PLUS_ONE = "output-size-short", ("// s + 1", "// s")
 SWAPPED = "strides-swapped", ("sh, sw = strides", "sw, sh = strides")
 SWAPPED_PAIRS = "strides-swapped", ("(sh, sw), (dh, dw) =", "(sw, sh), (dh, dw) =")
 FLIPPED_TAPS = "kernel-flipped", ("wide(w[i, j])", "wide(w[-1 - i, -1 - j])")
@@ -161,6 +162,8 @@ CONVOLUTION = [
     r.im2col.make(NO_DILATION),
     r.by_taps.make(NO_DILATION),
     r.patches.make(SWAPPED),
+    r.patches.make(NO_PLUS_ONE),
+    r.max_by_slices.make(NO_PLUS_ONE),
     r.stamps.make(SWAPPED),
     r.im2col.make(TRANSPOSED),
     r.shortest.bug("kernel-transposed", ("ijco->", "jico->")),
@@ -219,6 +222,7 @@ POOLING = [
     r.max_loops.make(FROM_ZERO),
     r.max_by_window.bug("max-starts-at-zero", ("axis=(1, 2))", "axis=(1, 2), initial=0)")),
     r.max_loops.bug("max-starts-finite", ("best = -np.inf", "best = -1e30")),
+    r.max_loops.bug("max-starts-finite", ("best = -np.inf", "best = -999")),
     r.max_by_window.bug("max-starts-finite", ("(1, 2))", "(1, 2), initial=np.finfo(x.dtype).min)")),
     r.argmax_loops.make(WITH_BATCH),
     r.argmax_by_window.bug(
@@ -260,6 +264,7 @@ RESIZING = [
     r.nearest_short.bug("coordinates-asymmetric", (") + 1) *", ")) *")),
     r.bilinear_loops.bug("coordinates-align-corners", (CENTRES, CORNERS)),
     r.bilinear_gather.make(LINSPACE),
+    r.bilinear_gather.bug("coordinates-unshifted", ("n / size - 0.5", "n / size")),
     r.bilinear_gather.make(ALWAYS_CENTRES),
     r.nearest.bug("nearest-rounding", ("np.floor(u + 0.5)", "np.round(u)")),
     r.nearest.bug("nearest-rounding", ("np.floor(u + 0.5)", "np.ceil(u - 0.5)")),

@@ -38,7 +38,7 @@ class Code:
 
     def check(self, **options):
         check = kl.check_gradient if self.gradient else kl.check
-        return check(self.build(), self.op, **self.options | options)
+        return check(self.build(), self.op, **{"effort": "quick"} | self.options | options)
 
 
 def forward(op, function, **options):

@@ -1,80 +1,57 @@
-"""Mistakes that any op can make, applied round its family's model."""
+"""Mistakes that any op can make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import in_double
+from kitlib.graph.dtypes import HALF, in_double, widen
 from kitlib.graph.op import each
 from kitlib.graph.parameters import Arguments
-from kitlib.validate.subjects import Knobs, Subject, Variants
-
-LAYOUTS = ("NHWC", "NCHW")
-JOINT = {"shares"}  # knobs that stand for one choice, which decides all the outputs together
-TF32_ROUNDINGS: dict[str, Any] = {
-    "nearest even": np.rint,
-    "away": lambda x: np.trunc(x + np.sign(x) / 2),
-    "down": np.trunc,
-}
+from kitlib.validate.cases import Case
+from kitlib.validate.comparing import Expected, roundoff
+from kitlib.validate.imitating import read, write
+from kitlib.validate.mistakes import Form, Mistake, Trace, instead
+from kitlib.validate.subjects import Subject
+from kitlib.validate.terms import finite
+from kitlib.validate.trials import Trial
 
 
-def to_tf32(x: Array, how: str = "nearest even") -> Array:
-    """x with 10 bits of mantissa."""
-    if x.dtype.kind == "c":
-        return (to_tf32(x.real, how) + 1j * to_tf32(x.imag, how)).astype(x.dtype)
-    mantissa, exponent = np.frexp(in_double(x))
-    return np.ldexp(TF32_ROUNDINGS[how](mantissa * 2**11), exponent - 11).astype(x.dtype)
+def reading(change: Callable[[Arguments], Arguments], **options: Any) -> Form:
+    """The op, with some of its arguments replaced by `change(arguments)`."""
+
+    def wrong(right: Any, subject: Subject, arguments: Arguments) -> Arguments:
+        arguments = right(subject, arguments)
+        return arguments | change(arguments)
+
+    return instead(read, wrong, **options)
 
 
-def variants(subject: Subject) -> Variants:
-    """Every form of every mistake of convention that the subject can have."""
-    found: dict[str, Any] = dict(subject.family.variants(subject))
-    if "data_format" in subject.defaults:
-        found["layout-ignored"] = [{"layout": layout} for layout in LAYOUTS]
-        sides = [("inputs", "outputs"), ("inputs",), ("outputs",)]
-        reshapes = [{"reshape": (layout, *side)} for layout in LAYOUTS[::-1] for side in sides]
-        found["layout-reshaped"] = [*found.get("layout-reshaped", []), *reshapes]
-    if subject.gradient:
-        found["gradient-not-conjugated"] = [{"unconjugated": True}]
-    if subject.family.products and subject.name not in ("bias_add", "reduce_sum", "accumulate_n"):
-        found["tf32-inputs"] = [{"tf32": how} for how in TF32_ROUNDINGS]
-    return found
+def _always_in(layout: str) -> Form:
+    def wrong(right: Any, subject: Subject, arguments: Arguments) -> Arguments:
+        arguments = right(subject, arguments) | {"data_format": layout}
+        subject.outputs(arguments)
+        return arguments
+
+    return instead(read, wrong, when=lambda a: a["data_format"] != layout, whole=True)
 
 
-def _is_complex(arguments: Arguments) -> bool:
-    values = (x for value in arguments.values() for x in each(value))
-    return any(isinstance(x, np.ndarray) and x.dtype.kind == "c" for x in values)
-
-
-# When a knob can make a difference, given the arguments and its setting. Others always can.
-_MATTERS: dict[str, Callable[[Arguments, Any], bool]] = {
-    "layout": lambda a, layout: a["data_format"] != layout,
-    "reshape": lambda a, how: a["data_format"] == how[0],
-    "same": lambda a, _: a["padding"] == "SAME",
-    "undilated": lambda a, _: a["padding"] == "SAME" and a.get("dilations", (1, 1)) != (1, 1),
-    "dilation": lambda a, _: a.get("dilations", (1, 1)) != (1, 1),
-    "strides": lambda a, _: a["strides"][0] != a["strides"][1],
-    "unconjugated": lambda a, _: _is_complex(a),
-    "deal": lambda a, _: a["groups"] > 1,
-    "cubic": lambda a, _: a["method"] == "bicubic",
-    "table": lambda a, _: a["method"] == "bicubic",
-    "whole cells": lambda a, _: a["method"] == "area",
-    "antialias": lambda a, on: a["antialias"] != on and a["coordinates"] == "half_pixel",
-    "round": lambda a, _: a["method"] == "nearest",
-}
-
-
-def that_matter(arguments: Arguments, knobs: Knobs) -> Knobs:
-    """The knobs, less those that plainly do nothing to a call."""
-    return {k: v for k, v in knobs.items() if k not in _MATTERS or _MATTERS[k](arguments, v)}
+LAYOUT_IGNORED = Mistake(
+    "layout-ignored",
+    "data_format is ignored",
+    """The code reads every array in one layout, whichever was asked for. Transpose on the way in
+    and out, or leave data_format out of the signature if you support only NHWC. PyTorch and ONNX
+    are always NCHW on purpose.""",
+    [_always_in("NHWC"), _always_in("NCHW")],
+)
 
 
 def _reshaped(subject: Subject, name: str, x: Array, a: Arguments, is_input: bool) -> Array:
     """What becomes of an image that is reshaped to the other layout, or back from it."""
     axes = "" if x is None else subject.axes(name, x.ndim, a)
-    if x is None or x.ndim < 3 or axes == "HWIO":
+    if x is None or x.ndim < 3 or (axes and "C" not in axes):
         return x
     first = 0 if len(axes) == 3 else 1  # a lone image has no batch
     here, there = (first, -1) if a["data_format"] == "NCHW" else (-1, first)
@@ -82,25 +59,140 @@ def _reshaped(subject: Subject, name: str, x: Array, a: Arguments, is_input: boo
     return np.moveaxis(x.reshape(moved.shape), there, here) if is_input else moved.reshape(x.shape)
 
 
-def imitate(subject: Subject, arguments: Arguments, knobs: Knobs) -> list[Array]:
-    """The outputs of an implementation with some mistakes. Raises ValueError if it has none."""
-    a = subject.map_floats(in_double, arguments) if subject.family.terms else arguments
-    if "tf32" in knobs:
-        a = subject.map_floats(lambda x: to_tf32(x, knobs["tf32"]), a)
-    if "layout" in knobs:
-        a = a | {"data_format": knobs["layout"]}
-        subject.outputs(a)
-    if "unconjugated" in knobs:  # conj(conj(upstream) · conj(f′)) is upstream · f′
-        a = subject.map(lambda name, x: np.asarray(x.conj()) if "upstream" in name else x, a)
-    layout, *sides = knobs.get("reshape", [None])
-    if layout != a.get("data_format"):
-        sides = []
-    if "inputs" in sides:
-        a = subject.map(lambda name, x: _reshaped(subject, name, x, a, is_input=True), a)
+def _reshapes_inputs(right: Any, subject: Subject, a: Arguments) -> Arguments:
+    a = right(subject, a)
+    return subject.map(lambda name, x: _reshaped(subject, name, x, a, is_input=True), a)
 
-    found = subject.family.model(subject, a, knobs) if subject.family.model else subject.run(a)
 
-    if "outputs" in sides:
-        named = zip(subject.outputs(a), found, strict=False)
-        found = [_reshaped(subject, name, y, a, is_input=False) for name, y in named]
-    return [np.conj(y) for y in found] if "unconjugated" in knobs else found
+def _reshapes_outputs(right: Any, subject: Subject, a: Arguments, found: Any) -> list[Array]:
+    named = zip(subject.outputs(a), right(subject, a, found), strict=False)
+    return [_reshaped(subject, name, y, a, is_input=False) for name, y in named]
+
+
+def _reshapes_in(layout: str) -> list[Form]:
+    def when(arguments: Arguments) -> bool:
+        return bool(arguments["data_format"] == layout)
+
+    inputs = instead(read, _reshapes_inputs, when=when)
+    outputs = instead(write, _reshapes_outputs, when=when)
+    return [inputs + outputs, inputs, outputs]
+
+
+LAYOUT_RESHAPED = Mistake(
+    "layout-reshaped",
+    "it reshapes where it must transpose",
+    """The code changes layout with reshape, which keeps the values in their memory order and so
+    mixes pixels with channels. Move the axes with transpose: (0, 3, 1, 2) from NHWC to NCHW, and
+    (0, 2, 3, 1) back. For blocks, reshape, then transpose, then reshape.""",
+    [*_reshapes_in("NCHW"), *_reshapes_in("NHWC")],
+)
+
+
+def _is_complex(arguments: Arguments) -> bool:
+    values = (x for value in arguments.values() for x in each(value))
+    return any(isinstance(x, np.ndarray) and x.dtype.kind == "c" for x in values)
+
+
+def _conjugated_upstream(right: Any, subject: Subject, a: Arguments) -> Arguments:
+    a = right(subject, a)
+    return subject.map(lambda name, x: np.asarray(x.conj()) if "upstream" in name else x, a)
+
+
+NOT_CONJUGATED = Mistake(
+    "gradient-not-conjugated",
+    "the derivative is not conjugated",
+    """For complex values the op's gradient is upstream * conj(f'). The code leaves out the
+    conjugate, as JAX does on purpose. Add .conj() to the derivative.""",
+    [  # conj(conj(upstream) · conj(f′)) is upstream · f′
+        instead(read, _conjugated_upstream, when=_is_complex)
+        + instead(write, lambda right, *call: [np.conj(y) for y in right(*call)])
+    ],
+)
+
+
+def to_tf32(x: Array, rounded: Callable[[Array], Array] = np.rint) -> Array:
+    """x with 10 bits of mantissa."""
+    if x.dtype.kind == "c":
+        return (to_tf32(x.real, rounded) + 1j * to_tf32(x.imag, rounded)).astype(x.dtype)
+    mantissa, exponent = np.frexp(in_double(x))
+    return np.ldexp(rounded(mantissa * 2**11), exponent - 11).astype(x.dtype)
+
+
+def _reads_tf32(rounded: Callable[[Array], Array]) -> Form:
+    def wrong(right: Any, subject: Subject, a: Arguments) -> Arguments:
+        return subject.map_floats(lambda x: to_tf32(x, rounded), right(subject, a))
+
+    return instead(read, wrong)
+
+
+def _tf32_allowance(trial: Trial, expected: Expected) -> Any:
+    single = expected.value.dtype.name in ("float32", "complex64")
+    return 2**-8 * expected.terms.size if single and expected.terms else 0
+
+
+def _tf32_control(subject: Subject, case: Case) -> Case:
+    return replace(case, arguments=subject.map_floats(to_tf32, case.arguments))
+
+
+def _tf32_shows(trials: Sequence[Trial]) -> bool:
+    """The errors are widespread, and of TF32's size: more than a sound algorithm's rounding."""
+    for got, expected in (pair for trial in trials for pair in trial.pairs()):
+        if expected.terms and got.shape == expected.value.shape:
+            error, size = abs(in_double(got) - expected.exact), expected.terms.size
+            sums = np.count_nonzero(np.broadcast_to(size, got.shape))
+            if (error > 2**-14 * size).any() and (error > expected.bound).sum() > sums / 4:
+                return True
+    return False
+
+
+TF32 = Mistake(
+    "tf32-inputs",
+    "the operands are rounded to 10 bits",
+    """The errors are those of products whose operands keep 10 of float32's 23 mantissa bits.
+    NVIDIA GPUs from Ampere on do this on purpose (TF32), and PyTorch and TensorFlow allow it in
+    convolutions by default. Switch it off (torch.backends.cudnn.allow_tf32 = False), or accept it
+    with accuracy=8192.""",
+    [_reads_tf32(f) for f in (np.rint, lambda x: np.trunc(x + np.sign(x) / 2), np.trunc)],
+    Trace(_tf32_allowance, _tf32_control, _tf32_shows),
+)
+
+
+def _half_allowance(trial: Trial, expected: Expected) -> Any:
+    values = (getattr(x, "values", x) for v in trial.case.arguments.values() for x in each(v))
+    halves = [x.dtype for x in values if isinstance(x, np.ndarray) and x.dtype.name in HALF]
+    if not (halves and expected.terms) or expected.terms.stepwise:
+        return 0
+    return 2 * (expected.terms.terms + 2) * roundoff(halves[0]) * finite(expected.terms.size)
+
+
+def _half_control(subject: Subject, case: Case) -> Case:
+    """Sums of −1, 0 and 1 are exact even in a half type. Other ops get the case in float32."""
+    if not subject.sums_products:
+        return replace(case, arguments=subject.map_floats(widen, case.arguments))
+    rng = np.random.default_rng(0)
+    ones = subject.map_floats(
+        lambda x: rng.integers(-1, 2, x.shape).astype(x.dtype), case.arguments
+    )
+    return replace(case, arguments=ones, theme="integers")
+
+
+HALF_ACCUMULATION = Mistake(
+    "half-accumulation",
+    "sums are kept in the half type",
+    """The code rounds its running sums to float16 or bfloat16, where adding ones stalls at 2,048
+    or 256. Convert to float32 first, and round once at the end.""",
+    trace=Trace(_half_allowance, _half_control),
+)
+
+
+def with_those_of_any_op(subject: Subject) -> list[Mistake]:
+    """Every mistake that the subject can have, the commonest first."""
+    found = {mistake.id: mistake for mistake in subject.family.mistakes(subject)}
+    if "data_format" in subject.defaults:
+        found[LAYOUT_IGNORED.id] = LAYOUT_IGNORED
+        own = found[LAYOUT_RESHAPED.id].forms if LAYOUT_RESHAPED.id in found else ()
+        found[LAYOUT_RESHAPED.id] = LAYOUT_RESHAPED.made_by(*own, *LAYOUT_RESHAPED.forms)
+    if subject.gradient:
+        found[NOT_CONJUGATED.id] = NOT_CONJUGATED
+    tf32 = [found.pop(TF32.id)] if TF32.id in found else []
+    return [*found.values(), *tf32, HALF_ACCUMULATION]

@@ -1,31 +1,44 @@
 """Ops that follow indices: the scatters, unpooling and the sparse product."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
+from kitlib.graph.op import Op, Rounding
 from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
+from kitlib.ops.pool import flat_indices
 from kitlib.validate.draws import Draw
-from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants, sums_of_products
+from kitlib.validate.families.any_op import TF32, reading
+from kitlib.validate.families.pool import INCLUDES_BATCH
+from kitlib.validate.imitating import compute
+from kitlib.validate.mistakes import Form, Mistake, instead
+from kitlib.validate.observed import INDEX_WRAPS
+from kitlib.validate.subjects import Family, Subject, Terms
 
 
-def _one_of_each(keys: Array, which: str | None) -> Array:
-    """The positions of the first, or of the last, of each key. With None, all positions."""
-    if which is None:
-        return np.arange(len(keys))
-    first = np.unique(keys if which == "first" else keys[::-1], return_index=True)[1]
-    return np.sort(first if which == "first" else len(keys) - 1 - first)
+def _first_of_each(keys: Array) -> Array:
+    return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def draw_scatter(d: Draw, name: str) -> Arguments:
+def _last_of_each(keys: Array) -> Array:
+    return len(keys) - 1 - _first_of_each(keys[::-1])[::-1]
+
+
+KEEPS = _last_of_each, _first_of_each  # each gives the positions of the keys that it keeps
+
+
+def draw_scatter(d: Draw, op: Op) -> Arguments:
     rows, count = d.size("rows", 1, 6), 0 if d.theme == "empty" else d.size("indices", 1, 9)
     row = [d.size(f"axis {axis}", 1, 4) for axis in range(1, d.pick("rank", [1, 2, 2, 3]))]
     indices = d.indices([count], rows, bad=[-1, rows, -rows])
     updates = d.array([count, *row])
-    if name in ("scatter_mul", "scatter_div"):  # keep a long product in range, and off zero
+    if op.name in ("scatter_mul", "scatter_div"):  # keep a long product in range, and off zero
+        if count > 64 * rows:
+            raise ValueError("so long a product leaves the range")
         wide = updates.astype(complex if d.dtype.kind == "c" else float)
         size = np.clip(abs(wide), 1, 3) if d.dtype.kind in "iu" else 0.8 + abs(wide) % 0.4
         updates = (np.where(wide == 0, 1, np.sign(wide)) * size).astype(d.dtype)
@@ -47,22 +60,39 @@ def scatter_terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[
     return [Terms(count, sizes[0])]
 
 
-def scatter_model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    if subject.gradient:
-        return subject.run(a)
-    indices, rows, row = a["indices"].ravel(), len(a["params"]), a["params"].shape[1:]
-    updates = np.broadcast_to(a["updates"], a["indices"].shape + row).reshape(len(indices), *row)
-    wrapped = {"all": indices % rows, "negative": np.where(indices < 0, indices + rows, indices)}
-    indices = (wrapped | {"clamped": indices.clip(0, rows - 1)}).get(knobs.get("wrap", ""), indices)
-    kept = _one_of_each(indices, knobs.get("keep"))
-    return subject.run(a | {"indices": indices[kept], "updates": updates[kept]})
+def _scatters_one(keep: Callable[[Array], Array]) -> Form:
+    def wrong(right: Any, subject: Subject, a: Arguments) -> list[Array]:
+        indices, row = a["indices"].ravel(), a["params"].shape[1:]
+        updates = np.broadcast_to(a["updates"], a["indices"].shape + row).reshape(
+            len(indices), *row
+        )
+        kept = keep(indices)
+        return right(subject, a | {"indices": indices[kept], "updates": updates[kept]})
+
+    return instead(compute, wrong)
 
 
-KEEPS: Any = {"duplicates-overwritten": [{"keep": "last"}, {"keep": "first"}]}
-WRAPS: Any = {"index-wraps": [{"wrap": how} for how in ("negative", "all", "clamped")]}
+def _indices_read(change: Callable[[Array, int], Array]) -> Form:
+    return reading(lambda a: {"indices": change(a["indices"], len(a["params"]))})
 
 
-def draw_unpool(d: Draw, name: str) -> Arguments:
+DUPLICATES = Mistake(
+    "duplicates-overwritten",
+    "only one of some repeated indices counts",
+    """When an index repeats, the code keeps a single update. All must apply, in order, so
+    scatter_update keeps the last. y[indices] += updates reads once and writes once: use a loop,
+    or the ufunc's at, such as np.add.at or np.maximum.at.""",
+    [_scatters_one(keep) for keep in KEEPS],
+    by_memory_order=True,
+)
+WRAPS = INDEX_WRAPS.made_by(
+    _indices_read(lambda indices, rows: np.where(indices < 0, indices + rows, indices)),
+    _indices_read(lambda indices, rows: indices % rows),
+    _indices_read(lambda indices, rows: indices.clip(0, rows - 1)),
+)
+
+
+def draw_unpool(d: Draw, op: Op) -> Arguments:
     batch, channels = d.batch(), d.size("channels", 1, 3)
     shape = batch, d.size("rows", 1, 3), d.size("columns", 1, 4), channels
     larger = batch, shape[1] + d.pick("more rows", range(3)), shape[2] + 1, channels
@@ -77,19 +107,22 @@ def draw_unpool(d: Draw, name: str) -> Arguments:
     return {"values": d.array(shape), "indices": indices, **how}
 
 
-def unpool_model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    batch, per_image = len(a["values"]), math.prod(a["output_shape"][1:])
-    starts = np.arange(batch).reshape(-1, 1, 1, 1) * per_image
-    flat = a["indices"] + (0 if knobs.get("batch", a["include_batch_in_index"]) else starts)
-    a = a | {"indices": flat, "include_batch_in_index": True}
-    if subject.gradient:
-        return subject.run(a)
-    values, kept = np.zeros_like(a["values"]), _one_of_each(flat.ravel(), knobs.get("keep"))
-    values.flat[kept] = a["values"].flat[kept]
-    return subject.run(a | {"values": values})
+def _unpools_one(keep: Callable[[Array], Array]) -> Form:
+    def wrong(right: Any, subject: Subject, a: Arguments) -> list[Array]:
+        flat = flat_indices(a["indices"], a["output_shape"], a["include_batch_in_index"])
+        values, kept = np.zeros_like(a["values"]), keep(flat.ravel())
+        values.flat[kept] = a["values"].flat[kept]
+        return right(subject, a | {"values": values})
+
+    return instead(compute, wrong)
 
 
-def draw_sparse(d: Draw, name: str) -> Arguments:
+def unpool_mistakes(subject: Subject) -> list[Mistake]:
+    duplicates = DUPLICATES.made_by(*map(_unpools_one, KEEPS))
+    return [INCLUDES_BATCH] if subject.gradient else [duplicates, INCLUDES_BATCH]
+
+
+def draw_sparse(d: Draw, op: Op) -> Arguments:
     rows, inner, columns = d.size("rows"), d.size("inner size"), d.size("columns", 1, 4)
     count = 0 if d.theme == "empty" else d.size("entries", 1, 12)
     how = {name: d.pick(name, [False, True]) for name in ("adjoint_a", "adjoint_b")}
@@ -99,26 +132,37 @@ def draw_sparse(d: Draw, name: str) -> Arguments:
     return {"a": a, "b": d.array((inner, columns)[:: -1 if how["adjoint_b"] else 1]), **how}
 
 
-def sparse_model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    if subject.gradient:
-        return subject.run(a)
-    indices, values, b = a["a"].indices, a["a"].values, a["b"]
-    plain = knobs.get("plain", "")
-    values = values.conj() if a["adjoint_a"] and "a" in plain else values
-    b = b.conj() if a["adjoint_b"] and "b" in plain else b
-    per, which = knobs.get("keep", ("row", None))
-    rows = indices[:, int(a["adjoint_a"])]
-    kept = _one_of_each(rows if per == "row" else indices @ [a["a"].dense_shape[1], 1], which)
-    sparse = SparseTensor(indices[kept], values[kept], a["a"].dense_shape)
-    return subject.run(a | {"a": sparse, "b": b})
+def _multiplies_one(keep: Callable[[Array], Array], per_row: bool) -> Form:
+    def change(a: Arguments) -> Arguments:
+        indices, values, shape = a["a"].indices, a["a"].values, a["a"].dense_shape
+        kept = keep(indices[:, int(a["adjoint_a"])] if per_row else indices @ [shape[1], 1])
+        return {"a": SparseTensor(indices[kept], values[kept], shape)}
+
+    return reading(change)
 
 
-def sparse_variants(subject: Subject) -> Variants:
-    keeps = [(per, which) for per in ("position", "row") for which in ("last", "first")]
-    return {
-        "duplicates-overwritten": [{"keep": how} for how in keeps],
-        "adjoint-not-conjugated": [{"plain": which} for which in ("ab", "a", "b")],
-    }
+def _transposes(*names: str) -> Form:
+    """Conjugating beforehand undoes the adjoint's own conjugate."""
+
+    def wrong(right: Any, subject: Subject, a: Arguments) -> list[Array]:
+        chosen = [name for name in names if a[f"adjoint_{name}"]]
+        return right(subject, subject.map(lambda n, x: x.conj() if n in chosen else x, a))
+
+    return instead(compute, wrong)
+
+
+NOT_CONJUGATED = Mistake(
+    "adjoint-not-conjugated",
+    "the adjoint is not conjugated",
+    """The code transposes, but an adjoint is the conjugate transpose. Add .conj(), which changes
+    nothing for real numbers.""",
+    [_transposes("a", "b"), _transposes("a"), _transposes("b")],
+)
+
+
+def sparse_mistakes(subject: Subject) -> list[Mistake]:
+    forms = (_multiplies_one(keep, per_row) for per_row in (False, True) for keep in KEEPS)
+    return [TF32] if subject.gradient else [DUPLICATES.made_by(*forms), NOT_CONJUGATED, TF32]
 
 
 SCATTER = Family(
@@ -126,23 +170,15 @@ SCATTER = Family(
     draw_scatter,
     scatter_terms,
     ["bad index"],
-    scatter_model,
-    lambda subject: KEEPS | WRAPS,
+    mistakes=lambda subject: [] if subject.gradient else [DUPLICATES, WRAPS],
+    tame=lambda subject, a: ["updates"] * (subject.op.rounding is Rounding.STEPWISE),
+    specials=(np.inf, -np.inf),  # libraries differ on whether a maximum takes a NaN update
 )
-UNPOOL = Family(
-    ["max_unpool2d"],
-    draw_unpool,
-    sums_of_products,
-    ["bad index"],
-    unpool_model,
-    lambda subject: KEEPS | {"argmax-includes-batch": [{"batch": True}]},
-)
+UNPOOL = Family(["max_unpool2d"], draw_unpool, themes=["bad index"], mistakes=unpool_mistakes)
 SPARSE = Family(
     ["sparse_dense_matmul"],
     draw_sparse,
-    sums_of_products,
-    ["bad index"],
-    sparse_model,
-    sparse_variants,
-    products=True,
+    themes=["bad index"],
+    mistakes=sparse_mistakes,
+    spreads=lambda subject, a: True,  # code may fill in the zeros
 )

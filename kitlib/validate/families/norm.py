@@ -1,12 +1,14 @@
 """Batch norm, its moving statistics, and GDN."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.devices.contexts import setting
-from kitlib.graph.dtypes import FLOAT, accumulator
+from kitlib.graph.dtypes import FLOAT, accumulator, in_double
 from kitlib.graph.op import OPS, Op
 from kitlib.graph.parameters import ONE, Arguments, Attribute, Inputs
 from kitlib.graph.rules import Spec, same_dtype
@@ -15,8 +17,14 @@ from kitlib.layers import BatchNorm
 from kitlib.ops.channels import along_channels, check_per_channel
 from kitlib.shapes.attributes import number
 from kitlib.shapes.layouts import channel_axis
+from kitlib.validate.cases import Case
+from kitlib.validate.comparing import Expected, roundoff
 from kitlib.validate.draws import Draw
-from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants
+from kitlib.validate.families.any_op import reading
+from kitlib.validate.imitating import compute
+from kitlib.validate.mistakes import Form, Mistake, Trace, always, instead, step
+from kitlib.validate.subjects import Family, Subject, Terms
+from kitlib.validate.trials import Trial
 
 LARGE_MEANS = {"bfloat16": 100, "float16": 1000, "float32": 4000, "float64": 1e8}
 OWN_EPSILONS = (1e-5, 1e-3, 0, 1e-8, 1e-6, 1e-7, 1e-4, 1e-12, 2e-5, 1e-2, 0.1)
@@ -68,12 +76,13 @@ def draw_channels(d: Draw, ranks: list[int], least_batch: int = 1) -> tuple[Arra
     return d.array(shape), channels, layout
 
 
-def draw(d: Draw, name: str) -> Arguments:
+def draw(d: Draw, op: Op) -> Arguments:
+    name = op.name
     moving = name == "moving_statistics"
     x, channels, layout = draw_channels(d, [2, 4] if moving else [2, 4, 3, 4, 4, 5], least_batch=2)
     if d.dtype.name in FLOAT and d.theme != "integers":
-        mean = LARGE_MEANS[d.dtype.name] if d.theme == "large" else 0.5
-        x = ((x.astype(float) + mean) * (0.02 if d.theme == "faint" else 1)).astype(d.dtype)
+        level = LARGE_MEANS[d.dtype.name] if d.theme == "large" else 0.5
+        x = ((x.astype(float) + level) * (0.02 if d.theme == "faint" else 1)).astype(d.dtype)
     wide = accumulator(d.dtype)
     mean, variance = d.array([channels], wide), d.positive([channels], wide)
     if moving:
@@ -136,89 +145,175 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms]:
     return [Terms(count, size) for size in sizes[: len(outputs)]]
 
 
-def _variance(x: Array, axes: tuple[int, ...] | None, unbiased: bool) -> Array:
+def _unbiased(x: Array, axes: tuple[int, ...] | None) -> Array:
     variance = x.var(axes, keepdims=True)
     count = x.size // variance.size
-    return variance * count / max(count - 1, 1) if unbiased else variance
+    return variance * count / max(count - 1, 1)
 
 
-def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    x, axes, training = a["x"], other_axes(a), a.get("mean") is None
-    if not x.size:
+@step
+def reduced_axes(others: tuple[int, ...]) -> tuple[int, ...] | None:
+    return others
+
+
+@step
+def used_variance(x: Array, axes: tuple[int, ...] | None) -> Array:
+    return x.var(axes, keepdims=True)
+
+
+@step
+def returned_variance(x: Array, axes: tuple[int, ...]) -> Array:
+    return _unbiased(x, axes).ravel()
+
+
+@step
+def root(variance: Array, epsilon: float) -> Array:
+    return np.sqrt(variance + epsilon)
+
+
+def model(subject: Subject, a: Arguments) -> list[Any]:
+    x, axes = a["x"], other_axes(a)
+    if not x.size or subject.gradient:
         return subject.run(a)
-    mean = x.mean(axes)
-    returned = _variance(x, axes, unbiased="returns biased" not in knobs).ravel()
-    if subject.name == "moving_statistics":
-        keep = 1 - a["decay"] if "reversed" in knobs else a["decay"]
-        news = {"moving_mean": mean, "moving_variance": returned}
-        return [keep * a[name] + (1 - keep) * new for name, new in news.items()]
-    epsilon = knobs.get("epsilon", a["epsilon"])
-    if subject.gradient:
-        if training and "held" in knobs:
-            a = a | {"mean": mean, "variance": x.var(axes), "is_training": None}
-        return subject.run(a | {"epsilon": epsilon})
-
-    if training:
-        over = {None: axes, "batch": (0,), "image": axes[1:], "all": None}[knobs.get("axes")]
-        centre = x.mean(over, keepdims=True)
-        variance = _variance(x, over, unbiased="unbiased" in knobs)
+    statistics: list[Any] = [x.mean(axes), returned_variance(x, axes)]
+    if subject.op is MOVING_STATISTICS:
+        pairs = zip((a["moving_mean"], a["moving_variance"]), statistics, strict=True)
+        return [a["decay"] * old + (1 - a["decay"]) * new for old, new in pairs]
+    if a["mean"] is None:
+        over = reduced_axes(axes)
+        centre, variance = x.mean(over, keepdims=True), used_variance(x, over)
         # Over too few values the variance can be tiny, and the candidate's rounding is magnified.
         unknown = (variance < x.var(axes, keepdims=True) / 20) & (over != axes)
-        statistics = [mean, returned] if over == axes else [None, None]
+        statistics = statistics if over == axes else [None, None]
     else:
         centre, variance, unknown = _spread(a, "mean"), _spread(a, "variance"), False
         statistics = [a["mean"], a["variance"]]
-    root = np.sqrt(variance) + epsilon if "outside" in knobs else np.sqrt(variance + epsilon)
-    y = _spread(a, "scale") * (x - centre) / root + _spread(a, "offset")
+    y = _spread(a, "scale") * (x - centre) / root(variance, a["epsilon"]) + _spread(a, "offset")
     return [np.ma.array(y, mask=np.broadcast_to(unknown, y.shape)), *statistics]
 
 
-def variants(subject: Subject) -> Variants:
-    biased: Any = {"returns-biased": [{"returns biased": True}]}
-    if subject.name == "moving_statistics":
-        return {"momentum-reversed": [{"reversed": True}], **biased}
-    own: Any = {"epsilon-ignored": [{"epsilon": value} for value in OWN_EPSILONS]}
+def _holds_statistics(right: Any, subject: Subject, a: Arguments) -> list[Array]:
+    if a["mean"] is None and a["x"].size:
+        held = {"mean": a["x"].mean(other_axes(a)), "variance": a["x"].var(other_axes(a))}
+        a = a | held | {"is_training": None}
+    return right(subject, a)
+
+
+def _own_epsilon(epsilon: float) -> Form:
+    return reading(lambda a: {"epsilon": epsilon}, when=lambda a: a["epsilon"] != epsilon)
+
+
+def _one_pass_allowance(trial: Trial, expected: Expected) -> Any:
+    a = trial.case.arguments
+    if a.get("mean") is not None or not a["x"].size or expected.name.endswith("mean"):
+        return 0
+    x, u = in_double(a["x"]), roundoff(accumulator(a["x"].dtype))
+    lost = 8 * math.sqrt(x.size) * u * (x**2).mean(other_axes(a))
+    if expected.name.endswith("variance"):
+        return lost
+    share = (lost / (x.var(other_axes(a)) + a["epsilon"])).max()
+    if share > 0.25:  # the variance may come out as zero, or below
+        return np.inf
+    return 4 * share * (abs(expected.exact).max() + abs(a["scale"]).max())
+
+
+def _centred(subject: Subject, case: Case) -> Case:
+    x = in_double(case.arguments["x"])
+    centred = x - x.mean(other_axes(case.arguments), keepdims=True)
+    return case.with_(x=centred.astype(case.arguments["x"].dtype))
+
+
+def _has_large_mean(trials: Sequence[Trial]) -> bool:
+    arguments = [trial.case.arguments for trial in trials if trial.wrong]
+    batches = [(in_double(a["x"]), other_axes(a)) for a in arguments]
+    return any((abs(x.mean(axes)) > 10 * x.std(axes)).any() for x, axes in batches)
+
+
+MOMENTUM_REVERSED = Mistake(
+    "momentum-reversed",
+    "the decay weights the batch, not the history",
+    """The code computes (1 - decay) * moving + decay * batch. The op keeps decay * moving + (1 -
+    decay) * batch. PyTorch's momentum has the other meaning on purpose: give it 1 - decay.""",
+    [reading(lambda a: {"decay": 1 - a["decay"]})],
+)
+NORMALISES_UNBIASED = Mistake(
+    "normalises-unbiased",
+    "it normalises with the variance over N - 1",
+    """The code divides by the root of the unbiased variance. The op normalises with the variance
+    over N, and only returns the one over N - 1. PyTorch's var() is unbiased unless
+    correction=0.""",
+    [instead(used_variance, lambda _, x, axes: _unbiased(x, axes))],
+)
+RETURNS_BIASED = Mistake(
+    "returns-biased",
+    "it passes on the variance over N",
+    """In training the op normalises with the variance over N, but returns, and feeds the moving
+    average, the one over N - 1. Multiply that one by N / (N - 1). Keras and TensorFlow's unfused
+    layer keep the variance over N on purpose.""",
+    [instead(returned_variance, lambda _, x, axes: x.var(axes))],
+)
+EPSILON_OUTSIDE = Mistake(
+    "epsilon-outside-root",
+    "epsilon is added after the root",
+    """The code divides by sqrt(variance) + epsilon. The op divides by sqrt(variance + epsilon),
+    and the two part ways when the variance is small.""",
+    [instead(root, lambda _, variance, epsilon: np.sqrt(variance) + epsilon)],
+)
+EPSILON_IGNORED = Mistake(
+    "epsilon-ignored",
+    "it uses an epsilon of its own",
+    """The code's result fits a fixed epsilon, not the one that it was given. Pass the argument
+    through. The default is 1e-3 here and in Keras, and 1e-5 in PyTorch and ONNX.""",
+    [_own_epsilon(value) for value in OWN_EPSILONS],
+)
+WRONG_AXES = Mistake(
+    "wrong-axes",
+    "the statistics are taken over the wrong axes",
+    """Batch norm has one mean and one variance per channel, taken over every other axis: (0, 1,
+    2) for NHWC images and (0, 2, 3) for NCHW. The code takes them over the batch alone, over each
+    image, or over everything.""",
+    [
+        always(reduced_axes, (0,)),
+        instead(reduced_axes, lambda _, others: others[1:]),
+        always(reduced_axes, None, whole=True),
+    ],
+)
+IGNORES_STATISTICS = Mistake(
+    "gradient-ignores-statistics",
+    "the mean and variance are treated as constants",
+    """In training, each x also moves the batch's mean and variance, and the code's gradient
+    leaves out those two paths. With z the normalised x, dx = scale / sqrt(variance + epsilon) *
+    (dy - mean(dy) - z * mean(dy * z)).""",
+    [instead(compute, _holds_statistics)],
+)
+ONE_PASS = Mistake(
+    "one-pass-variance",
+    "the variance is E[x²] - E[x]²",
+    """When the mean is large beside the spread, those two terms agree in most of their digits,
+    and the difference is mostly rounding. Subtract the mean first and then square, or use
+    Welford's update.""",
+    trace=Trace(_one_pass_allowance, _centred, _has_large_mean),
+)
+
+
+def mistakes(subject: Subject) -> list[Mistake]:
+    if subject.op is MOVING_STATISTICS:
+        return [MOMENTUM_REVERSED, RETURNS_BIASED, ONE_PASS]
     if subject.gradient:
-        return {"gradient-ignores-statistics": [{"held": True}], **own}
-    return {
-        "normalises-unbiased": [{"unbiased": True}],
-        **biased,
-        "epsilon-outside-root": [{"outside": True}],
-        **own,
-        "wrong-axes": [{"axes": over} for over in ("batch", "image", "all")],
-    }
+        return [IGNORES_STATISTICS, EPSILON_IGNORED, ONE_PASS]
+    return [
+        NORMALISES_UNBIASED,
+        RETURNS_BIASED,
+        EPSILON_OUTSIDE,
+        EPSILON_IGNORED,
+        WRONG_AXES,
+        ONE_PASS,
+    ]
 
 
-def draw_gdn(d: Draw, name: str) -> Arguments:
-    x, channels, layout = draw_channels(d, [3, 4, 4, 4, 5])
-    how = {"inverse": d.pick("inverse", [False, True]), "data_format": layout}
-    return {"x": x, "beta": d.positive([channels]), "gamma": d.positive([channels] * 2), **how}
-
-
-def gdn_terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms]:
-    channels = len(a["beta"])
-    if not subject.gradient:
-        return [Terms(channels + 2, abs(outputs[0]))]
-    # On magnitudes, dx is a direct term plus or minus a sum: twice the first covers a minus.
-    positive = subject.map_floats(abs, a)
-    dx, *parameters = subject.run(positive)
-    axis = channel_axis(dx.ndim, a["data_format"])
-    norm = np.moveaxis(np.moveaxis(a["x"] ** 2, axis, -1) @ a["gamma"] + a["beta"], -1, axis)
-    direct = positive["upstream"] * norm ** (a["inverse"] - 0.5)
-    count = channels + 2 + dx.size / max(channels, 1)
-    return [Terms(channels + 4, abs(dx) + 2 * direct), *(Terms(count, abs(p)) for p in parameters)]
-
-
-def gdn_model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    read, written = knobs.get("transpose", (False, False))
-    found = subject.run(a | {"gamma": a["gamma"].T} if read else a)
-    return [*found[:2], found[2].T] if written else found
-
-
-def gdn_variants(subject: Subject) -> Variants:
-    """A backward pass can transpose the gamma that it reads, the one that it writes, or both."""
-    forms = [(True, False), (True, True), (False, True)] if subject.gradient else [(True, False)]
-    return {"gamma-transposed": [{"transpose": how} for how in forms]}
+def needed(subject: Subject, a: Arguments) -> int:
+    """In inference the statistics are only passed on, and they are seldom trained."""
+    return 0 if a.get("mean") is None else 3 if subject.gradient else 1
 
 
 BATCH_NORM = Family(
@@ -227,9 +322,8 @@ BATCH_NORM = Family(
     terms,
     ["large", "faint", "alike"],
     model,
-    variants,
+    mistakes,
     branch=lambda a: a.get("mean") is None,
-)
-GDN = Family(
-    ["gdn"], draw_gdn, gdn_terms, ["alike"], gdn_model, gdn_variants, branch=lambda a: a["inverse"]
+    needed=needed,
+    spreads=lambda subject, a: True,
 )

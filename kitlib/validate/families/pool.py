@@ -1,24 +1,29 @@
 """Max pooling, its indices, and average pooling."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from kitlib.devices.arrays import Array
-from kitlib.graph.dtypes import is_inexact
+from kitlib.graph.op import Op
 from kitlib.graph.parameters import Arguments
 from kitlib.validate.draws import Draw
 from kitlib.validate.families import geometry
-from kitlib.validate.families.geometry import Axis, channels_last, in_layout, taps, with_border
-from kitlib.validate.subjects import Family, Knobs, Subject, Terms, Variants
+from kitlib.validate.families import pool_model as steps
+from kitlib.validate.families.any_op import reading
+from kitlib.validate.families.geometry import Axis, channels_last
+from kitlib.validate.mistakes import Form, Mistake, always, instead
+from kitlib.validate.subjects import Family, Subject, Terms
+from kitlib.validate.trials import Trial
 
-KSIZES = [(1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (3, 3), (3, 3), (4, 3)]
-PADDED_INDICES = ("and sizes", "and width", "only")  # what else, beside the position, is padded
-FINITE_STARTS = [*(float(np.finfo(t).min) for t in "fde"), -1e9, -1e30, -1e38]
+KSIZES = [1, 2, 2, 3, 3, 3, 4]
 
 
-def draw(d: Draw, name: str) -> Arguments:
-    ksize, with_argmax = d.pick("ksize", KSIZES), name == "max_pool_with_argmax"
+def draw(d: Draw, op: Op) -> Arguments:
+    ksize = d.lengths_of("ksize", ("window rows", "window columns"), KSIZES, "kernel")
+    with_argmax = "include_batch_in_index" in op.attributes
     sizes, how = geometry.draw_windows(d, ksize, dilated=not with_argmax)
     if with_argmax:
         how["include_batch_in_index"] = d.pick("include_batch_in_index", [False, True])
@@ -36,136 +41,187 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms | 
     return [Terms(math.prod(a["ksize"]), size)]
 
 
-def _shares_of_mean(windows: list[Axis], knobs: Knobs) -> Array:
-    """[taps, 1, rows, columns, 1]: the weight of each tap."""
-    counted = {
-        None: [axis.inside for axis in windows],
-        "padded": [axis.cells < axis.size + axis.after for axis in windows],
-        "all": [axis.cells == axis.cells for axis in windows],
-    }[knobs.get("count")]
-    share = 1 / np.outer(*(axis.sum(1) for axis in counted))
-    return np.stack([share] * len(taps(windows)))[:, None, :, :, None]
+def _rounds_up(right: Any, room: int, stride: int, last_start: int) -> int:
+    return -(-room // stride) + 1
 
 
-def _winners(cells: Array, real: Array, knobs: Knobs) -> Array:
-    """Which cells, of [taps, batch, rows, columns, channels], equal their window's maximum."""
-    competing = np.broadcast_to(real | ("zero padding" in knobs), cells.shape)
-    nans = competing & (cells != cells)
-    if knobs.get("nan") == "first":  # `if value > best`, starting from the first cell
-        nans &= competing.cumsum(0) == 1
-    elif knobs.get("nan"):
-        nans[:] = False
-    ordinary = competing & (cells == cells)
-    lowest = -np.inf if is_inexact(cells) else cells.min(initial=0)
-    wins = ordinary & (cells == np.where(ordinary, cells, lowest).max(0))
-    return np.where(nans.any(0), nans, wins)
+def _rounds_up_inside(right: Any, room: int, stride: int, last_start: int) -> int:
+    """As PyTorch has it: a last window that would start in the padding is dropped."""
+    count = _rounds_up(right, room, stride, last_start)
+    return count - ((count - 1) * stride > last_start)
 
 
-def _one_winner(wins: Array, cells: Array, tie: str | None) -> Array:
-    first, last = wins.argmax(0), len(wins) - 1 - wins[::-1].argmax(0)
-    if tie == "last NaN":  # `if value > best or isnan(value)`
-        return np.where((cells != cells).any(0), last, first)
-    return last if tie == "last" else first
+def _last(right: Any, wins: Array, cells: Array) -> Array:
+    return len(wins) - 1 - wins[::-1].argmax(0)
 
 
-def _indices(winner: Array, x: Array, windows: list[Axis], a: Arguments, knobs: Knobs) -> Array:
-    rows, columns = windows
-    n, r, c, k = np.indices(winner.shape, sparse=True)
-    i, j = np.divmod(winner, columns.cells.shape[1])
-    row, column, (_, height, width, channels) = rows.cells[r, i], columns.cells[c, j], x.shape
-    unknown = ~(rows.inside[r, i] & columns.inside[c, j])
-    if padded := knobs.get("padded index"):
-        row, column, unknown = row + rows.before, column + columns.before, np.False_
-    image = height * width
-    if padded in ("and sizes", "and width"):
-        height, width = (axis.size + axis.before + axis.after for axis in windows)
-    index, plane = row * width + column, knobs.get("plane")
-    if plane is None:
-        index = index * channels + k if a["data_format"] == "NHWC" else k * height * width + index
-    image = height * width if padded == "and sizes" else image
-    step = image * {None: channels, "images": channels, "planes": 1, "alone": 0}[plane]
-    with_batch = knobs.get("batch", a["include_batch_in_index"])
-    return np.ma.array(index + n * step * with_batch, mask=unknown)
+def _last_nan(right: Any, wins: Array, cells: Array) -> Array:
+    """`if value > best or isnan(value)`"""
+    return np.where((cells != cells).any(0), _last(right, wins, cells), right(wins, cells))
 
 
-def _spread(shares: Array, dy: Array, x: Array, windows: list[Axis], knobs: Knobs) -> Array:
-    """The gradient of x, from each tap's share of each window's gradient."""
-    dx = with_border(np.zeros_like(x))
-    order, losers_too = knobs.get("overwrite", ("", False))
-    sent = list(zip(taps(windows), shares, strict=True))
-    for (_, _, at), share in sent[:: -1 if order == "by pixel" else 1]:
-        if order:
-            dx[at] = np.where((share != 0) | losers_too, share * dy, dx[at])
-        else:
-            dx[at] += share * dy
-    return dx[:, :-1, :-1]
+def _only_a_first_nan(right: Any, cells: Array, competes: Array) -> Array:
+    """`if value > best`, starting from the first cell."""
+    return right(cells, competes) & (competes.cumsum(0) == 1)
 
 
-def model(subject: Subject, a: Arguments, knobs: Knobs) -> list[Array]:
-    x = channels_last(a["x"], a)
-    dy = channels_last(a["upstream"], a) if subject.gradient else None
-    reading = {knob: value for knob, value in knobs.items() if knob != "place"}
-    windows = geometry.axes(x.shape[1:3], a["ksize"], a, reading, getattr(dy, "shape", ())[1:3])
-    bordered, inside = with_border(x), with_border(np.ones((1, *x.shape[1:3], 1), bool))
-    cells = np.stack([bordered[at] for _, _, at in taps(windows)])
+def _per_plane(planes: Callable[[int], int]) -> Form:
+    """`planes(channels)` is how many planes the index moves from one image to the next."""
 
-    if subject.name == "avg_pool2d":
-        shares = _shares_of_mean(windows, knobs)
-        found = [(cells * shares).sum(0)]
-    else:
-        wins = _winners(cells, np.stack([inside[at] for _, _, at in taps(windows)]), knobs)
-        tie = knobs.get("tie")
-        winner = _one_winner(wins, cells, tie)
-        one_hot = np.arange(len(wins)).reshape(-1, 1, 1, 1, 1) == winner
-        shares = wins / wins.sum(0) if tie == "shared" else wins if tie == "copied" else one_hot
-        y = np.take_along_axis(cells, winner[None], 0)[0]
-        # Code that skips NaN, or starts from a number, differs on a window with nothing higher.
-        unknown = ~wins.any(0) | ((y == -np.inf) & ("nan" in knobs))
-        found = [y]
-        if subject.name == "max_pool_with_argmax":
-            indices = _indices(winner, x, windows, a, knobs)
-            # Code with any other mistake may also pick any of a window's NaNs.
-            free = (y != y) & (wins.sum(0) > 1) & bool(knobs) & (tie != "last NaN")
-            found.append(np.ma.array(indices, mask=free))
-        if (floor := knobs.get("floor")) is not None:
-            shares = shares * ~(y <= floor)
-            found = [np.maximum(y, floor), *(np.ma.array(i, mask=y <= floor) for i in found[1:])]
-        found = [np.ma.array(output, mask=unknown) for output in found]
+    def wrong(right: Any, at: steps.Place, channels: int, layout: str) -> tuple[Array, int]:
+        return at.row * at.width + at.column, at.cells * planes(channels)
 
-    if dy is not None:
-        if "place" in knobs:
-            placing = reading | {"unit steps": True}
-            windows = geometry.axes(x.shape[1:3], a["ksize"], a, placing, dy.shape[1:3])
-        found = [_spread(shares, dy, x, windows, knobs)]
-    return [in_layout(output, a) for output in found]
+    return instead(steps.flat_index, wrong)
 
 
-def variants(subject: Subject) -> Variants:
-    found = dict(geometry.VARIANTS)
-    if subject.name == "avg_pool2d":
-        found["average-counts-padding"] = [{"count": "all"}, {"count": "padded"}]
-    else:
-        found["pool-pads-zero"] = [{"zero padding": True}]
-        found["max-starts-at-zero"] = [{"floor": 0}]
-        found["tie-last"] = [{"tie": "last"}]
+def _padded_place(wider: bool, further_apart: bool) -> Form:
+    def wrong(right: Any, chosen: Array, rows: Axis, columns: Axis) -> steps.Place:
+        at = right(chosen, rows, columns)
+        at = at._replace(row=at.row + rows.before, column=at.column + columns.before, unknown=False)
+        height, width = (axis.before + axis.size + axis.after for axis in (rows, columns))
+        at = at._replace(height=height, width=width) if wider else at
+        return at._replace(cells=height * width) if further_apart else at
+
+    return instead(steps.place, wrong)
+
+
+def _starts_seen(trials: Sequence[Trial]) -> list[Form]:
+    """The negative numbers that stand where a lower one should."""
+    pairs = [t.pairs()[0] for t in trials if 0 in t.wrong]
+    cells = [got[got > e.value] for got, e in pairs if got.shape == e.value.shape]
+    starts = dict.fromkeys(some[0].item() for some in cells if some.size and some[0] < 0)
+    return [always(steps.first_maximum, start) for start in list(starts)[:3]]
+
+
+_FROM_A_NUMBER = instead(steps.undecided, lambda right, wins, y: right(wins, y) | (y == -np.inf))
+
+COUNTS_PADDING = Mistake(
+    "average-counts-padding",
+    "the average counts the padding",
+    """The code divides by the size of the whole window, which darkens the border. The op divides
+    by the number of real cells in it. PyTorch counts padding on purpose unless
+    count_include_pad=False.""",
+    [
+        instead(steps.counted, lambda _, axis: np.ones(axis.cells.shape, bool)),
+        instead(steps.counted, lambda _, axis: axis.cells < axis.size + axis.after),
+    ],
+)
+PADS_ZERO = Mistake(
+    "pool-pads-zero",
+    "zero padding wins the maximum",
+    """The code pads with zeros, which beat a window of negative values. Padding must never win:
+    pad with -inf (or the lowest integer), or skip the cells outside the image.""",
+    [always(steps.competing, np.True_)],
+)
+STARTS_AT_ZERO = Mistake(
+    "max-starts-at-zero",
+    "the running maximum starts at 0",
+    """The code gives 0 for a window of negative values, even away from the border. Start from
+    -inf, or from the window's first real cell.""",
+    [always(steps.first_maximum, 0)],
+)
+STARTS_FINITE = Mistake(
+    "max-starts-finite",
+    "the running maximum starts at a finite number",
+    """For a window whose values are all lower still, the code gives the low number that it started
+    from; TensorFlow does so for -inf. Start from -inf, or from the window's first real cell.""",
+    fit=_starts_seen,
+)
+TIE_LAST = Mistake(
+    "tie-last",
+    "the last of equal values wins",
+    """Among equal values the code picks the last. The op picks the first: in row-major order
+    within a window, and x in maximum(x, y). Replace the best so far only when a value is strictly
+    better (> in place of >=). Of several NaNs the op picks the first too; PyTorch picks the
+    last.""",
+    [
+        instead(steps.winner, _last),
+        instead(steps.winner, _last_nan) + always(steps.any_nan_may_win, False),
+    ],
+)
+TIE_COPIED = Mistake(
+    "tie-gradient-copied",
+    "every tied value gets the whole gradient",
+    """The code sends the gradient to each value that equals the result, so it is counted more
+    than once. The op gives it to the first alone. Route it with argmax, or with x >= y, not with
+    an == mask.""",
+    [instead(steps.shares_of_maximum, lambda _, wins, chosen: wins)],
+)
+TIE_SHARED = Mistake(
+    "tie-gradient-shared",
+    "tied values share the gradient",
+    """The code splits the gradient among equal values, as PyTorch's amax and maximum do on
+    purpose. The op gives all of it to the first. Route it with argmax, or with x >= y, not with a
+    mask of equal values.""",
+    [instead(steps.shares_of_maximum, lambda _, wins, chosen: wins / wins.sum(0))],
+)
+CEIL_MODE = Mistake(
+    "ceil-mode",
+    "a last, partial window is kept",
+    """The code rounds the number of windows up, as Caffe and PyTorch's ceil_mode=True do on
+    purpose. The op keeps only windows that fit: (n + before + after - k) // stride + 1.""",
+    [instead(geometry.window_count, f) for f in (_rounds_up_inside, _rounds_up)],
+)
+NAN_DROPPED = Mistake(
+    "nan-dropped",
+    "NaN is dropped",
+    """The code skips NaN, because every comparison with NaN is false; TensorFlow's max pooling
+    and C's fmax do the same. The op passes NaN on, so that a fault upstream stays visible. Use
+    np.max or np.maximum, or test value != value.""",
+    [
+        instead(steps.winning_nans, lambda _, cells, competes: competes & False) + _FROM_A_NUMBER,
+        instead(steps.winning_nans, _only_a_first_nan) + _FROM_A_NUMBER,
+    ],
+)
+INCLUDES_BATCH = Mistake(
+    "argmax-includes-batch",
+    "indices count from the start of the batch",
+    """The code treats indices as positions in the whole batch, but include_batch_in_index is
+    False, so each counts from the start of its own image. When pooling, leave out the offset n *
+    rows * columns * channels; when unpooling, add it.""",
+    [reading(lambda a: {"include_batch_in_index": True})],
+)
+OMITS_BATCH = Mistake(
+    "argmax-omits-batch",
+    "indices leave out the batch",
+    """include_batch_in_index is True, but the code counts from the start of each image. Add n *
+    rows * columns * channels to image n's indices.""",
+    [reading(lambda a: {"include_batch_in_index": False})],
+)
+PER_PLANE = Mistake(
+    "argmax-per-plane",
+    "indices count within one channel",
+    """The code gives row * columns + column, as PyTorch does on purpose. The op's index includes
+    the channel: (row * columns + column) * channels + channel in NHWC, and (channel * rows + row)
+    * columns + column in NCHW.""",
+    [_per_plane(lambda k: 0), _per_plane(lambda k: k), _per_plane(lambda k: 1)],
+)
+PADDED_INDEX = Mistake(
+    "argmax-counts-padding",
+    "indices point into the padded image",
+    """The code's indices count the padding. They must point into x itself: subtract the top and
+    left padding from the row and column, and use x's own width.""",
+    [_padded_place(True, True), _padded_place(True, False), _padded_place(False, False)],
+)
+OVERWRITTEN = geometry.OVERLAP_OVERWRITTEN.made_by(
+    *geometry.overwriting(lambda old, new, is_sent: np.where(is_sent, new, old)),
+    *geometry.OVERLAP_OVERWRITTEN.forms,
+)
+IGNORES_STRIDE = geometry.IGNORES_STRIDE.made_by(
+    instead(steps.placed, lambda _, windows: geometry.a_cell_apart(windows)),
+    *geometry.IGNORES_STRIDE.forms,
+)
+
+
+def mistakes(subject: Subject) -> list[Mistake]:
+    averages = subject.name == "avg_pool2d"
+    found = [*geometry.OF_ANY_WINDOWS]
+    found += [COUNTS_PADDING] if averages else [PADS_ZERO, STARTS_AT_ZERO, TIE_LAST]
     if subject.gradient:
-        orders = [(order, zeros) for order in ("by pixel", "by tap") for zeros in (False, True)]
-        return found | {
-            "tie-gradient-copied": [{"tie": "copied"}],
-            "tie-gradient-shared": [{"tie": "shared"}],
-            "overlap-overwritten": [{"overwrite": how} for how in orders],
-            "backprop-ignores-stride": [{"place": True}, {"unit steps": True}],
-        }
-    found["ceil-mode"] = [{"ceil": "inside"}, {"ceil": "always"}]
-    if subject.name != "avg_pool2d":
-        found["nan-dropped"] = [{"nan": "skipped"}, {"nan": "first"}]
-        found["max-starts-finite"] = [{"floor": start} for start in FINITE_STARTS]
+        return found + [TIE_COPIED, TIE_SHARED] * (not averages) + [OVERWRITTEN, IGNORES_STRIDE]
+    found += [CEIL_MODE] if averages else [CEIL_MODE, NAN_DROPPED, STARTS_FINITE]
     if subject.name == "max_pool_with_argmax":
-        found["tie-last"] = [{"tie": "last"}, {"tie": "last NaN"}]
-        found["argmax-includes-batch"] = [{"batch": True}]
-        found["argmax-omits-batch"] = [{"batch": False}]
-        found["argmax-per-plane"] = [{"plane": how} for how in ("alone", "images", "planes")]
-        found["argmax-counts-padding"] = [{"padded index": how} for how in PADDED_INDICES]
+        found += [INCLUDES_BATCH, OMITS_BATCH, PER_PLANE, PADDED_INDEX]
     return found
 
 
@@ -174,7 +230,7 @@ MAXIMUM = Family(
     draw,
     terms,
     ["ties", "negative", "special"],
-    model,
-    variants,
+    steps.model,
+    mistakes,
 )
-AVERAGE = Family(["avg_pool2d"], draw, terms, [], model, variants)
+AVERAGE = Family(["avg_pool2d"], draw, terms, [], steps.model, mistakes)

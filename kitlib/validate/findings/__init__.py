@@ -1,0 +1,1 @@
+"""Explain a failure that no known mistake fits. Each kind of finding rests on an experiment."""

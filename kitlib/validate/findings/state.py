@@ -1,0 +1,144 @@
+"""Find how one call affects another."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from kitlib.validate.candidates import same_bits
+from kitlib.validate.cases import Case
+from kitlib.validate.explaining import UNSURE, Evidence
+from kitlib.validate.imitating import read
+from kitlib.validate.mistakes import Form, instead
+from kitlib.validate.report import Finding
+from kitlib.validate.subjects import Subject
+from kitlib.validate.trials import Trial
+
+MOST_CASES = 12
+CHANCE = 1e-4
+
+
+def explain(subject: Subject, trials: Sequence[Trial]) -> list[Finding]:
+    """The trials are in the order in which they ran. A wrong one gets its `earlier` call."""
+    found = []
+    if any("state" in trial.faults for trial in trials):
+        text = "A later call overwrites the result of an earlier one: return new memory each time."
+        found.append(Finding("state", "output", "overwritten", text))
+    wrong = sorted(
+        (t for t in trials if t.wrong and t.size and t.case.theme not in UNSURE),
+        key=lambda t: (t.size < 8, t.size),
+    )
+    if wrong := wrong[:MOST_CASES]:
+        found += _stale(subject, trials, wrong) or _only_on_repeats(subject, trials)
+    return found
+
+
+def _shapes(subject: Subject, trial: Trial) -> Hashable:
+    return tuple((x.shape, x.dtype) for x in subject.arrays(trial.case.arguments).values())
+
+
+def _stale(subject: Subject, trials: Sequence[Trial], wrong: Sequence[Trial]) -> list[Finding]:
+    """Using an earlier call's array or attribute reproduces most of the wrong results."""
+    evidence, arguments = Evidence(subject, wrong), wrong[0].case.arguments
+    before = {trial: trials[: trials.index(trial)] for trial in wrong}
+
+    def source(trial: Trial, name: str) -> Trial | None:
+        """An earlier call that gave this one its argument of that name."""
+        own = subject.arrays(trial.case.arguments).get(name)
+        others = [(t, subject.arrays(t.case.arguments).get(name)) for t in before[trial]]
+        fitting = [
+            t
+            for t, x in others
+            if own is None or (x is not None and (x.shape, x.dtype) == (own.shape, own.dtype))
+        ]
+        alike = [t for t in fitting if _shapes(subject, t) == _shapes(subject, trial)]
+        for old in dict.fromkeys([*alike[:1], *alike[-1:], *fitting[:1], *fitting[-1:]]):
+            if evidence.reproduces(trial, (_taking(subject, name, old.case),)):
+                return old
+        return None
+
+    def repeated(trial: Trial, name: str) -> Trial | None:
+        alike = (t for t in before[trial] if not t.wrong and same_bits(t.got, trial.got))
+        return next(alike, None) if trial.pairs()[0][0].size > 2 else None
+
+    names = [*subject.arrays(arguments), *subject.attributes(arguments)]
+    for name, find in [*((name, source) for name in names), ("output", repeated)]:
+        sources: dict[Trial, Trial] = {}
+        for i, trial in enumerate(wrong):
+            if old := find(trial, name):
+                sources[trial] = old
+            elif i - len(sources) > len(wrong) / 4:
+                break
+        # An attribute that is simply ignored is ignored on a first call too.
+        is_attribute = name in subject.attributes(arguments)
+        if len(sources) > max(0.7 * len(wrong), len(trials) > 2) and (
+            not is_attribute
+            or (
+                len({repr(t.case.arguments[name]) for t in sources.values()}) > 1
+                and _only_on_repeats(subject, trials)
+            )
+        ):
+            for trial, old in sources.items():
+                trial.earlier = old.case
+            what = (
+                "returns an earlier call's result"
+                if name == "output"
+                else f"uses an earlier call's {name}"
+            )
+            text = f"A call {what}. Something is kept between calls, and not renewed."
+            return [Finding("state", name, "stale", text)]
+    return []
+
+
+def _taking(subject: Subject, name: str, old: Case) -> Form:
+    arrays = {n: x for n, x in subject.arrays(old.arguments).items() if n == name}
+    attribute = {n: v for n, v in subject.attributes(old.arguments).items() if n == name}
+
+    def wrong(right: Any, subject: Subject, arguments: Any) -> Any:
+        return subject.with_arrays(arguments, arrays) | attribute
+
+    return instead(read, wrong)
+
+
+def _only_on_repeats(subject: Subject, trials: Sequence[Trial]) -> list[Finding]:
+    """Every first call with some shapes is right, and too many later ones are wrong for luck."""
+    usable = [t for t in trials if t.size and (t.got is not None or not t.faults)]
+    keys: list[Callable[[Trial], Hashable]] = [lambda trial: _shapes(subject, trial)]
+    keys.append(lambda trial: tuple(subject.outputs(trial.case.arguments).values()))
+    for name in subject.arrays(usable[0].case.arguments) if usable else ():
+        keys.append(lambda t, n=name: getattr(subject.arrays(t.case.arguments).get(n), "shape", ()))  # type: ignore[misc]
+    for key in keys:
+        first = {key(trial): trial for trial in usable[::-1]}
+        wrong, later = [t for t in usable if t.wrong], len(usable) - len(first)
+        if any(first[key(trial)] is trial for trial in wrong):
+            continue
+        if math.comb(later, len(wrong)) / math.comb(len(usable), len(wrong)) < CHANCE:
+            for trial in wrong:
+                trial.earlier = first[key(trial)].case
+            text = "The first call with some shapes is right, and later ones are wrong."
+            return [Finding("state", "output", "stale", f"{text} Something is kept between calls.")]
+    return []
+
+
+def after_other_calls(
+    trials: Sequence[Trial], rerun: Callable[[Case], Trial | None]
+) -> list[Finding]:
+    """A call that was right at first is wrong now, or the reverse, and stays so."""
+    small = [
+        t for t in trials if 4 < t.size < 5000 and t.got is not None and t.case.theme != "strided"
+    ]
+    right, wrong = [t for t in small if not t.wrong], [t for t in small if t.wrong]
+    changed = 0
+    for trial in right[:8] + wrong[:8]:
+        again = rerun(trial.case)
+        if (
+            again
+            and again.got
+            and (again.wrong or trial.wrong)
+            and not same_bits(again.got, trial.got)
+        ):
+            third = rerun(trial.case)
+            changed += bool(
+                third and (same_bits(third.got, again.got) or (third.wrong and not trial.wrong))
+            )
+    text = "The same call gives another result after other calls. Something is kept between them."
+    return [Finding("state", "output", "stale", text)] * (changed > 2)
