@@ -54,11 +54,11 @@ def plot(
         ax = drawn.add_subplot(xlabel=axes[0], ylabel=axes[1], axisbelow=True)
         for name in log:
             ax.set(**{f"{name}scale": "log"})
-            getattr(ax, f"{name}axis").set_major_formatter("{x:g}")
-            getattr(ax, f"{name}axis").set_minor_formatter("")
         marks = [_series(ax, kind, at, y, k, len(ys)) for k, y in enumerate(ys.values())]
         ax.update_datalim(np.stack([at, at], 1), updatey=False)  # room for values yet to come
         ax.autoscale_view()
+        for name in log:
+            _label_powers(getattr(ax, f"{name}axis"))
         if named:
             ax.set_xticks(at, x)
         ax.grid(axis="y" if kind == "bars" else "both", linewidth=0.5)
@@ -78,6 +78,14 @@ def _series(ax: Any, kind: str, x: np.ndarray, y: np.ndarray, k: int, count: int
     width = 0.8 * min(np.diff(np.unique(x)), default=1) / count
     heights = np.where(np.isfinite(y), y, np.nan)
     return ax.bar(x + width * (k - (count - 1) / 2), heights, width, color=INKS[k])
+
+
+def _label_powers(axis: Any) -> None:
+    """Plain numbers on a logarithmic axis, with the 2s and 5s if it is short."""
+    low, high = axis.get_view_interval()
+    axis.get_major_locator().set_params(subs=(1, 2, 5) if high < 1000 * low else (1,))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def _values(places: list[str], y: np.ndarray) -> str:

@@ -57,6 +57,8 @@ def pictures(
             if is_strip:
                 ax.locator_params("x", nbins=12)
                 ax.locator_params("y", nbins=2)
+            if len(image) == 1:
+                ax.set(yticks=[], ylabel="", xlabel="position" if ax.get_xlabel() else "")
             if image.ndim == 2:
                 keyed = shown
             if title in written:
