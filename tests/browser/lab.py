@@ -182,6 +182,7 @@ class Lab:
         text = nbformat.v4.new_markdown_cell("\n\n".join(cell.source for cell in texts))
         text.attachments = {k: v for cell in texts for k, v in cell.get("attachments", {}).items()}
         outputs = [output for cell in lesson.cells for output in cell.get("outputs", [])]
+        outputs = [output for output in outputs if output.get("data") != {}]  # these draw nothing
         cells = [text, nbformat.v4.new_code_cell(outputs=outputs)]
         return self.page.evaluate(READ, self._save(nbformat.v4.new_notebook(cells=cells)))
 
