@@ -73,7 +73,10 @@ class Diagram:
         """Whether the real values refute a cell's sum, as they do when an integer overflows."""
         arrays = [operand.array for operand in self.operands]
         y = arrays[cell[0]]
-        parts = [t.value(arrays) for t in self.sums[cell] if all(map(self.stored, t.cells))]
+        terms = self.sums[cell]
+        if any(a or b for margins in self.margins for a, b in margins):
+            terms = [term for term in terms if all(map(self.stored, term.cells))]
+        parts = [term.value(arrays) for term in terms]
         slack = 0.02 if y.dtype.itemsize <= 2 and y.dtype.kind not in "iu" else 1e-4
         return abs(sum(parts) - y.item(cell[1])) > slack * sum(map(abs, parts)) + 1e-9
 

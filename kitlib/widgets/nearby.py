@@ -58,7 +58,7 @@ def nearby(
         piece = Region(forward, arrays, k, upstream, origins, cut)
         # The window may feed outputs beyond the piece, or ones that its edge has changed.
         if piece.dy.size == piece.nudges.size and np.isclose(
-            piece.response(), region.response(), rtol=1e-6, atol=0
+            piece.response(), region.response(), rtol=piece.nudges.step, atol=0
         ):
             region = piece
 

@@ -1,5 +1,6 @@
 """Lay a trace out as plain data, with everything that the browser needs to answer the pointer."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from kitlib.draw import Panel, largest, number
 from kitlib.draw.cells import strength
+from kitlib.draw.panel import grid_axes, plane_label
 from kitlib.widgets.diagram import Diagram
 from kitlib.widgets.formulas import written
 from kitlib.widgets.linear import Term
@@ -120,7 +122,6 @@ class Scene:
 
     def _panel_data(self, k: int) -> dict[str, Any]:
         name, array, axes = self.trace.operands[k]
-        planes = self.panel(k, [self.ids[cell] for cell in self.cells[k]]).planes()
         return {
             "name": name,
             "output": k >= self.trace.count,
@@ -130,11 +131,24 @@ class Scene:
             "axes": axes if "C" in axes else "",
             "margins": self.margin_note(k),
             "overview": self.overviews[k].as_data() if k in self.overviews else None,
-            "planes": [
-                plane._asdict() | {"cells": [[int(c.value) for c in row] for row in plane.cells]}
-                for plane in planes
-            ],
+            "planes": self._planes(k) if self.cells[k] else [],
         }
+
+    def _planes(self, k: int) -> list[dict[str, Any]]:
+        """The numbers of an array's cells, in the planes that a `Panel` would draw."""
+        _, array, axes = self.trace.operands[k]
+        spans = [range(cut.start, cut.stop) for cut in self.trace.drawn(k)]
+        grid = grid_axes(axes, array.ndim)
+        others = [axis for axis in range(array.ndim) if axis not in grid]
+        rows, columns = [[""], [""], *(list(map(str, spans[axis])) for axis in grid)][-2:]
+        ids = np.reshape([self.ids[cell] for cell in self.cells[k]], list(map(len, spans)))
+        planes = ids.transpose([*others, *grid]).reshape(-1, len(rows), len(columns)).tolist()
+        places = itertools.product(*(spans[axis] for axis in others))
+        labels = (plane_label(axes, array.shape, dict(zip(others, p, strict=True))) for p in places)
+        return [
+            {"label": label, "rows": rows, "columns": columns, "cells": cells}
+            for label, cells in zip(labels, planes, strict=True)
+        ]
 
     def _cell_data(self, k: int) -> list[dict[str, Any]]:
         array = self.trace.operands[k].array

@@ -2,6 +2,7 @@
 // Only the controls call back to Python.
 
 const AROUND = 125; // pixels of the window's height that JupyterLab keeps for its bars
+const CRAMPED = 0.7; // below this scale the memory folds away, to leave the grids more room
 const SHORTEST = 620; // a frame that only wraps this widget may claim to be shorter
 
 function start({ root, top, stage, move }) {
@@ -19,6 +20,7 @@ function start({ root, top, stage, move }) {
   let view = null;
   let words = null;
   let place = null; // where the reader last pointed, kept from scene to scene
+  let asked = false; // whether the reader has opened or closed the memory
   let room = { width: 56, height: 28 }; // for the grids and the readout, in em
 
   function point(id) {
@@ -38,7 +40,7 @@ function start({ root, top, stage, move }) {
     const height = Math.max(14, room.height - kept);
     readout.style.minHeight = `${kept / READOUT.type}em`;
     stage.style.maxHeight = `${height + 1}em`;
-    fit(view, room.width, height);
+    return fit(view, room.width, height);
   }
 
   /** The strips double the number of boxes, so they are made only when they can be seen. */
@@ -54,10 +56,11 @@ function start({ root, top, stage, move }) {
     const em = parseFloat(getComputedStyle(root).fontSize);
     const height = Math.max(SHORTEST, innerHeight) - AROUND - top.offsetHeight - notes.offsetHeight;
     room = { width: top.offsetWidth / em, height: height / em - 2.4 }; // less the margins
-    arrange();
+    if (arrange() < CRAMPED && !asked) requestAnimationFrame(() => (memory.open = false));
   });
   for (const node of [top, notes]) watcher.observe(node);
   memory.addEventListener("toggle", fillMemory);
+  memory.addEventListener("click", () => (asked = true));
 
   const under = (event) => event.target.closest("[data-id]")?.dataset.id;
   root.addEventListener("pointerdown", (event) => under(event) && choose(Number(under(event))));

@@ -73,7 +73,7 @@ function packed({ scene, sizes }, height) {
   };
 }
 
-/** Take the largest type, and then the flattest layout, that fits. Failing that, the stage scrolls. */
+/** Return the largest scale that fits, and take its flattest layout. If none does, the stage scrolls. */
 function fit(view, width, height) {
   let layout, scale;
   for (scale of SCALES) {
@@ -91,6 +91,7 @@ function fit(view, width, height) {
     view.panels[p].style.cssText = `grid-column: ${lane}; margin-top: ${top}em`;
     view.panels[p].children[1].style.gridTemplateColumns = `repeat(${columns}, max-content)`;
   });
+  return scale;
 }
 
 /** The height to keep for the longest sum or formula, so that pointing moves nothing. */
