@@ -16,6 +16,7 @@ from kitlib.widgets.overview import overviews
 from kitlib.widgets.window import Cell, indices
 
 SIDES = {"H": ("top", "bottom"), "W": ("left", "right")}
+MOST_ROOMY = 160  # cells that are drawn with room to spare
 
 
 class Scene:
@@ -116,6 +117,7 @@ class Scene:
             "panels": [self._panel_data(k) for k in range(len(trace.operands))],
             "cells": [data for k in range(len(trace.operands)) for data in self._cell_data(k)],
             "links": [self._link_data(cell) for cell in trace.feeds],
+            "crowded": len(self.ids) > MOST_ROOMY,
             "stamps": trace.stamps,
             "first": None if first is None else self.ids[first],
         }
@@ -154,6 +156,8 @@ class Scene:
         array = self.trace.operands[k].array
         scale = largest(np.asarray(array[self.trace.windows[k]]))
         steps = [math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+        tight = len(self.ids) > MOST_ROOMY and scale >= 0.1
+        room = 2 if tight else 4
         data: list[dict[str, Any]] = []
         for cell in self.cells[k]:
             value, ghost = self.values.get(cell), cell in self.ghosts
@@ -163,14 +167,13 @@ class Scene:
                     "panel": k,
                     "index": list(cell[1]),
                     "text": text,
-                    "short": _short(value) if len(text.lstrip("-")) > 4 else text,
+                    "short": _short(value, tight) if len(text.lstrip("-")) > room else text,
                     "tone": 0 if ghost else round(strength(value, scale), 2),
                     "offset": None if ghost else sum(map(int.__mul__, cell[1], steps)),
                 }
             )
-            if value is not None and cell in self.greys:
+            if cell in self.greys:
                 data[-1]["grey"] = self.greys[cell]
-                data[-1]["short"] = f"{value:.2f}"[1:] if 0 < value < 0.995 else _short(value)
             if isinstance(value, int | float) and math.isfinite(value):
                 data[-1]["value"] = float(value)  # for the running totals
         return data
@@ -197,6 +200,12 @@ def _real(value: Any) -> float | None:
     return None if isinstance(value, complex) or not math.isfinite(value) else float(value)
 
 
-def _short(value: Any) -> str:
-    """Fewer digits, to fit a cell. The readout has more."""
+def _short(value: Any, tight: bool) -> str:
+    """Fewer digits, to fit a cell. The readout has more.
+
+    >>> [_short(v, tight=True) for v in (-0.0527, 0.996, -2.83, 26.21, 1e-9)]
+    ['-.05', '1', '-2.8', '26', '.00']
+    """
+    if tight and isinstance(value, float):
+        return f"{value:z.2f}".replace("0.", ".") if abs(value) < 0.995 else number(value, 2)
     return number(value, 2 if abs(value) < 1 else 3)

@@ -24,6 +24,8 @@ CELLS = [
     "def mine(x):\n    raise ValueError('<b>bold</b>')\nkl.explore(mine, np.ones(2))",
     f"plane = np.array({PLANE.tolist()})[None, ..., None]\n"
     "kl.explore(kl.max_pool2d, plane, 3, 2, 1, backward=True)",
+    "w = np.random.default_rng(0).normal(size=(3, 3, 3, 2))\n"
+    "kl.explore(kl.conv2d, kl.load_image()[None], w)",
     "pass",
 ]
 OVERFLOW = """async (root) => {
@@ -178,7 +180,9 @@ def test_the_window_on_a_photograph_moves(lab, explorers):
 @pytest.mark.parametrize("side_bar", ["expandLeft", "collapseLeft"])
 def test_everything_fits_the_screen(lab, explorers, side_bar):
     lab.page.evaluate(f"jupyterapp.shell.{side_bar}()")
-    for explorer, direction in itertools.product(explorers[:2], ["backward", "forward"]):
+    for explorer, direction in itertools.product(
+        [*explorers[:2], explorers[4]], ["backward", "forward"]
+    ):
         explorer.choose("pass", direction)
         assert explorer.root.evaluate(OVERFLOW) == [0] * 4
 

@@ -36,9 +36,10 @@ function start({ root, top, stage, move }) {
   }
 
   function arrange() {
-    const kept = readoutHeight(view, room.width);
-    const height = Math.max(14, room.height - kept);
-    readout.style.minHeight = `${kept / READOUT.type}em`;
+    const type = view.scene.crowded ? 0.78 : 0.87;
+    const kept = readoutHeight(view, room.width / type);
+    const height = Math.max(14, room.height - kept * type);
+    readout.style.cssText = `font-size: ${type}em; min-height: ${kept}em`;
     stage.style.maxHeight = `${height + 1}em`;
     return fit(view, room.width, height);
   }
@@ -82,7 +83,7 @@ function start({ root, top, stage, move }) {
   return (scene) => {
     const names = (shown) => shown?.panels.map((panel) => panel.name).join();
     if (names(scene) !== names(view?.scene)) place = null;
-    if (!view) memory.open = scene.cells.length <= MOST_ROOMY;
+    if (!view) memory.open = !scene.crowded;
     view = new View(scene, move);
     words = new Readout(view);
     root.classList.toggle("kl-linked", scene.links.length > 0);

@@ -22,7 +22,7 @@ function tile(className, cell, text) {
   return node;
 }
 
-function overview({ name, picture, size, window, sliders }, [width, height], move) {
+function overview({ name, picture, size, window, sliders }, move) {
   const frame = make("div", "kl-frame");
   const image = Object.assign(make("img"), { src: picture, alt: `all of ${name}` });
   const node = make("div", "kl-overview", image, frame, make("b", "", name));
@@ -31,8 +31,6 @@ function overview({ name, picture, size, window, sliders }, [width, height], mov
   const spans = window.map(([start, stop]) => stop - start);
   const [top, left] = window.map(([start, stop], axis) => percent(axis, (start + stop) / 2));
   Object.assign(frame.style, { top, left, height: percent(0, spans[0]), width: percent(1, spans[1]) });
-  node.style.width = `${width}em`;
-  node.style.height = `${height}em`;
   if (sliders && move) {
     node.classList.add("kl-movable");
     node.title = "Click to move the window";
@@ -57,7 +55,7 @@ class View {
     this.lit = [];
     this.current = null;
 
-    this.sizes = scene.panels.map((_, p) => measures(scene, p));
+    this.sizes = []; // of each panel's parts, which fit.js decides
     this.panels = scene.panels.map((panel, p) => this.panel(panel, p, move));
     this.arrow = make("div", "kl-arrow", "→");
     this.error = scene.error && alertBox(scene.error);
@@ -72,10 +70,8 @@ class View {
   }
 
   panel(panel, p, move) {
-    const { cell, tick, picture } = this.sizes[p];
     const planes = make("div", "kl-planes", ...panel.planes.map((_, n) => this.plane(p, n)));
-    planes.style.cssText = `--wide: ${cell[0]}em; --tall: ${cell[1]}em; --tick: ${tick}em`;
-    if (panel.overview) planes.prepend(overview(panel.overview, picture, move));
+    if (panel.overview) planes.prepend(overview(panel.overview, move));
     if (!panel.planes.length) planes.append(make("span", "kl-muted", "empty"));
     planes.tabIndex = 0;
     planes.dataset.panel = p;
