@@ -12,6 +12,7 @@ from kitlib.validate.mistakes import MISTAKES
 from kitlib.validate.report import Report
 
 BY_HAND = "Try such a call yourself, and print each step."
+ONE_SHORT = "It is one short. Try counting the outputs by hand: is a `+ 1` missing from a size?"
 
 
 def on_a_call(
@@ -47,7 +48,7 @@ def on_a_report(report: Report, answer: Lenient) -> Verdict:
 
 
 def _on_the_smallest_call(report: Report, answer: Lenient) -> str:
-    finding = next((found.text for found in getattr(report, "findings", ())), "")
+    finding = next((found.text for found in report.findings), "")
     otherwise = f"{finding or report.summary}\nTry the call that the details show."
     if report.smallest is None:
         return otherwise
@@ -64,4 +65,12 @@ def _on_the_smallest_call(report: Report, answer: Lenient) -> str:
     want = outputs[0] if len(outputs) == 1 else outputs
     if same(got, want, 1e-6):
         return otherwise
-    return on_a_call(given, difference(got, want, 1e-6)[0], finding)
+    advice = ONE_SHORT if _is_one_short(got, want) else BY_HAND
+    return on_a_call(given, difference(got, want, 1e-6)[0], finding, advice)
+
+
+def _is_one_short(got: Any, want: Any) -> bool:
+    ours, theirs = as_numbers(want), as_numbers(got)
+    if ours is None or theirs is None or ours.ndim != theirs.ndim:
+        return False
+    return {a - b for a, b in zip(ours.shape, theirs.shape, strict=True)} - {0} == {1}

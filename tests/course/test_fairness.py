@@ -138,6 +138,11 @@ def test_gradients_may_be_nested_as_their_inputs_are():
         ),
         ("validate/options", ['"conv2d",', '"conv2d", accuracy=1e6,'], "`accuracy`"),
         ("padding/output-size", ["stride + 1", "stride"], "Count the first window"),
+        ("conv/forward", ["[0] + 1", "[0]", "[1] + 1", "[1]"], "one row and column short"),
+        ("pool/maximum", ["[0] + 1", "[0]", "[1] + 1", "[1]"], "one row and column short"),
+        ("resize/bilinear", [" - 0.5)", ")"], "half pixel is added, but not taken off"),
+        ("conv/forward", ["y += ", "y -= "], "negated"),
+        ("pool/maximum", ["-np.inf", "-999"], "maximum starts"),
         ("pool/maximum", ["-np.inf", "-1e30"], "maximum starts"),
         (
             "port/repair",
@@ -167,6 +172,17 @@ def test_a_slip_fails_and_the_headline_names_it(id, changes, said):
 )
 def test_a_prediction_that_is_only_near_fails(id, near):
     assert find(id).mark(near).state == WRONG
+
+
+def test_one_short_axis_suggests_the_missing_one():
+    assert "`+ 1`" in edited("conv/forward", "[0] + 1", "[0]").body
+    assert "`+ 1`" not in edited("conv/forward", "y += ", "y = ").body
+
+
+def test_the_check_that_a_learner_asks_for_runs_on_small_cases_only():
+    reports, solution = [], pasted(find("validate/options"))
+    assert find("validate/options").mark(lambda k: reports.append(solution(k)) or reports[0]).passed
+    assert "quick" in str(reports[0])
 
 
 def test_all_but_two_lines_are_folded_away():

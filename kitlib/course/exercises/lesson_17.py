@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -9,6 +10,7 @@ import kitlib as kl
 from kitlib.course.exercises import PLAIN_OPS
 from kitlib.course.kinds import Backward, Judged, Predict
 from kitlib.devices.arrays import Array
+from kitlib.validate import options
 from kitlib.validate.report import Report
 
 Kernel = Callable[..., Any]
@@ -41,7 +43,9 @@ def judge_options(check: Kernel, rng: np.random.Generator) -> str | None:
         steps.add(strides)
         return kl.conv2d(x, filters, strides, data_format=data_format)
 
-    report = check(kernel)
+    # Small cases show what was asked for, and a full check could outlast the time for marking.
+    with mock.patch.object(options, "is_full", return_value=False):
+        report = check(kernel)
     if not isinstance(report, Report):
         return "Return the report that `kl.check` gives."
     if unsupported:

@@ -30,7 +30,7 @@ WRONG = {
     "scatter/predict": [([10, 20, 5, 4], "Both updates"), ((10, 60, 5, 1), "last update")],
     "scatter/max": [(still_wraps, "index-wraps"), (still_overwrites, "duplicates-overwritten")],
     "scatter/backward": [
-        (lambda dy, params, indices, updates: (dy, dy[indices]), "-1 times"),
+        (lambda dy, params, indices, updates: (dy, dy[indices]), "negated"),
         (lambda dy, params, indices, updates: (dy, -dy), "gradient of updates"),
     ],
     "sparse/backward": [(overwrites_db, "gradient of b"), (dense_gradient, "shape")],
