@@ -25,7 +25,7 @@ def test_lesson_is_recorded(path):
     assert list(faults(path)) == [], f"run: python scripts/record.py notebooks/{path.name}"
 
 
-@pytest.mark.parametrize("path", LESSONS[1:17] + LESSONS[18:], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", LESSONS[1:], ids=lambda path: path.stem)
 def test_a_learners_copy_shows_no_answer_and_no_scaffolding(path):
     cells = nbformat.reads(fresh_copy(path).decode(), as_version=4).cells
     for cell, following in itertools.pairwise(cells):
