@@ -1,9 +1,13 @@
 """Each correct implementation, with the op that it stands for."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import kitlib as kl
 from tests.validate.written import arrays, common, conv, edited, norm, pool, resize
+
+quick = partial(kl.check, effort="quick")
+quick_gradient = partial(kl.check_gradient, effort="quick")
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class Code:
         return function
 
     def check(self, **options):
-        check = kl.check_gradient if self.gradient else kl.check
-        return check(self.build(), self.op, **{"effort": "quick"} | self.options | options)
+        check = quick_gradient if self.gradient else quick
+        return check(self.build(), self.op, **self.options | options)
 
 
 def forward(op, function, **options):
@@ -133,4 +137,18 @@ REWRITTEN = [
     average_by_slices.bug(None, ("total / count", "total * (1 / count)")),
     sigmoid.bug(None, ("1 / (1 + np.exp(-wide(x)))", "0.5 + 0.5 * np.tanh(wide(x) / 2)")),
     tanh_backward.bug(None, ("1 - np.tanh(wide(x)) ** 2", "(1 / np.cosh(wide(x))) ** 2")),
+]
+
+# These take a step of Python for each cell, or for each window.
+SLOW = [seven_loops, patches, by_pixel, stamps, max_by_window, max_loops, average_by_window]
+SLOW += [argmax_loops, argmax_by_window, max_backward, average_backward, bilinear_loops, by_channel]
+SLOW += [
+    welford,
+    scatter_loop,
+    sparse_loop,
+    rank_one,
+    running_sum,
+    loss_rows,
+    by_matrices,
+    REWRITTEN[2],
 ]

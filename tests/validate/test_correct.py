@@ -5,15 +5,22 @@ import pytest
 
 import kitlib as kl
 from tests.validate import right as r
-from tests.validate.right import backward, forward
+from tests.validate.right import backward, forward, quick
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
 
 
 @pytest.mark.parametrize("code", r.WRITTEN + r.REWRITTEN, ids=str)
-def test_every_float_type(code, seed):
-    report = code.check(dtypes=FLOATS, seed=seed)
+def test_two_float_types(code, seed):
+    report = code.check(dtypes=FLOATS[seed % 2 :: 2], seed=seed)
+    assert report.passed, report
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("code", [c for c in r.WRITTEN + r.REWRITTEN if c not in r.SLOW], ids=str)
+def test_a_full_check(code, seed):
+    report = code.check(dtypes=FLOATS[(seed + 1) % 4], seed=seed, effort="full")
     assert report.passed, report
 
 
@@ -22,6 +29,7 @@ OTHER_ORDERS = [r.shortest, r.rank_one, r.welford]
 OTHER_BOUNDS = [r.bilinear_gather, r.norm_in_steps, r.sigmoid_backward]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("code", LOOPS + OTHER_ORDERS + OTHER_BOUNDS, ids=str)
 def test_twenty_seeds(code):
     for seed in range(20):
@@ -80,11 +88,11 @@ def by_winograd(x, w, padding):
 def test_a_fast_convolution_needs_only_a_little_more_room(conv, seed):
     report = kl.check(conv, "conv2d", seed=seed, accuracy=20)
     assert report.passed, report
-    assert kl.check(conv, "conv2d", seed=seed).causes == []
+    assert quick(conv, "conv2d", seed=seed).causes == []
 
 
 def test_that_room_does_not_hide_a_small_error_of_scale(seed):
-    report = kl.check(lambda x, w: by_fft(x, w) * 1.0005, "conv2d", seed=seed, accuracy=20)
+    report = quick(lambda x, w: by_fft(x, w) * 1.0005, "conv2d", seed=seed, accuracy=20)
     assert (report.passed, report.causes) == (False, [])
 
 
@@ -95,5 +103,5 @@ def test_nearest_may_divide_by_the_outputs_size_first(dtype, seed):
             x = x.take(((np.arange(m, dtype=dtype) + 0.5) / m * x.shape[axis]).astype(int), axis)
         return x
 
-    report = kl.check(nearest, "resize", only={"method": ["nearest"]}, seed=seed)
+    report = quick(nearest, "resize", only={"method": ["nearest"]}, seed=seed)
     assert report.passed, report

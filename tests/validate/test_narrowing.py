@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-import kitlib as kl
 from tests.validate import bugs
 from tests.validate import right as r
+from tests.validate.right import quick
 
 
 def three_by_three(filters):
@@ -46,9 +46,9 @@ def test_a_narrow_kernel_is_covered(takes, how, seed):
     calls = []
     function = watched(r.im2col.build(), calls)
     if how == "where":
-        report = kl.check(function, "conv2d", where=takes, seed=seed)
+        report = quick(function, "conv2d", where=takes, seed=seed)
     else:
-        report = kl.check(refusing(function, takes), "conv2d", seed=seed)
+        report = quick(refusing(function, takes), "conv2d", seed=seed)
     assert report.passed, report
     seen = {name: {call[name] for call in calls} for name in calls[0]}
     assert len(seen["x"]) >= 30
@@ -78,7 +78,7 @@ def test_a_second_round_of_cases_tells_two_mistakes_apart():
 def test_a_kernel_of_one_size_is_covered(kernel, seed):
     calls = []
     function = watched(r.im2col.build(), calls)
-    assert kl.check(
+    assert quick(
         function, "conv2d", where=lambda filters: filters.shape[:2] == kernel, seed=seed
     ).passed
     assert len({call["x"] for call in calls}) >= 25

@@ -7,6 +7,7 @@ import pytest
 
 import kitlib as kl
 from kitlib.devices.arrays import device_of
+from tests.validate.right import quick, quick_gradient
 
 X, W = np.ones((1, 11, 12, 2), "float32"), np.ones((6, 6, 2, 1), "float32")
 
@@ -18,7 +19,7 @@ def calls_of(op="conv2d", **options):
         calls.append((arguments, attributes))
         return getattr(kl, op)(*arguments, **attributes)
 
-    assert kl.check(spy, op, **options)
+    assert quick(spy, op, **options)
     return calls
 
 
@@ -34,12 +35,12 @@ def test_kwargs_get_every_attribute_in_canonical_form():
 
 
 def test_what_a_signature_lacks_keeps_its_default_or_the_one_value_given():
-    assert kl.check(lambda a, b: kl.conv2d(a, b), kl.conv2d)
+    assert quick(lambda a, b: kl.conv2d(a, b), kl.conv2d)
     same = lambda a, b: kl.conv2d(a, b, padding="SAME")  # noqa: E731
-    assert not kl.check(same, "conv2d")
-    assert kl.check(same, "conv2d", only={"padding": ["same"]})
+    assert not quick(same, "conv2d")
+    assert quick(same, "conv2d", only={"padding": ["same"]})
     pool = lambda x: kl.max_pool2d(x, 2, 2)  # noqa: E731
-    assert kl.check(pool, "max_pool2d", only={"ksize": [2], "strides": [2]})
+    assert quick(pool, "max_pool2d", only={"ksize": [2], "strides": [2]})
 
 
 def test_partials_objects_and_ufuncs_are_candidates():
@@ -47,10 +48,10 @@ def test_partials_objects_and_ufuncs_are_candidates():
         def __call__(self, x):
             return np.maximum(x, 0)
 
-    assert kl.check(Relu(), "relu")
-    assert kl.check(functools.partial(np.maximum, np.float32(0)), "relu")
-    assert kl.check(np.add, "add", dtypes="int8")
-    assert kl.check(np.logical_xor, "logical_xor")
+    assert quick(Relu(), "relu")
+    assert quick(functools.partial(np.maximum, np.float32(0)), "relu")
+    assert quick(np.add, "add", dtypes="int8")
+    assert quick(np.logical_xor, "logical_xor")
 
 
 def test_only_takes_values_that_are_never_drawn():
@@ -78,8 +79,8 @@ def test_own_cases_are_added_and_shrunk():
     def conv(x, w):
         return kl.conv2d(x, w) + np.float32(w.shape[:2] == (6, 6))
 
-    assert kl.check(conv, "conv2d")
-    report = kl.check(conv, "conv2d", cases=[{"x": X, "filters": W}])
+    assert quick(conv, "conv2d")
+    report = quick(conv, "conv2d", cases=[{"x": X, "filters": W}])
     assert (report.passed, report.causes) == (False, [])
     assert report.smallest["x"].shape == (1, 6, 6, 1)
 
@@ -90,12 +91,12 @@ def test_skipped_cases_are_reported_and_nothing_covered_is_no_pass():
             raise NotImplementedError
         return kl.conv2d(x, w)
 
-    text = " ".join(str(report := kl.check(conv, "conv2d")).split())
+    text = " ".join(str(report := quick(conv, "conv2d")).split())
     assert report.passed
     assert "strides other than (1, 1)" in text
     assert "raised NotImplementedError" in text
     for options in ({"only": {"strides": [2]}}, {"where": lambda x: x.size == 0}):
-        report = kl.check(conv, "conv2d", **options)
+        report = quick(conv, "conv2d", **options)
         assert not report.passed
         assert "nothing was covered" in report.summary
 
@@ -104,8 +105,8 @@ def test_accuracy_multiplies_the_bound():
     def rough(x, w):
         return kl.conv2d(x, w) * np.float32(1 + 2e-5)
 
-    assert not kl.check(rough, "conv2d")
-    assert kl.check(rough, "conv2d", accuracy=100)
+    assert not quick(rough, "conv2d")
+    assert quick(rough, "conv2d", accuracy=100)
 
 
 def test_convert_is_applied_and_results_come_back_through_dlpack():
@@ -119,9 +120,9 @@ def test_convert_is_applied_and_results_come_back_through_dlpack():
         def __dlpack_device__(self):
             return self.array.__dlpack_device__()
 
-    assert kl.check(lambda x: Foreign(np.negative(x.array)), "negative", convert=Foreign)
+    assert quick(lambda x: Foreign(np.negative(x.array)), "negative", convert=Foreign)
     in_place = lambda x: Foreign(np.negative(x.array, out=x.array))  # noqa: E731
-    assert kl.check(in_place, "negative", convert=Foreign).causes == ["input-mutated"]
+    assert quick(in_place, "negative", convert=Foreign).causes == ["input-mutated"]
 
 
 @pytest.mark.parametrize("op", ["conv2d", "sparse_dense_matmul", "stack"])
@@ -132,7 +133,7 @@ def test_arrays_are_on_the_device_asked_for(device, op):
 
 def test_a_mistake_is_named_on_any_device_in_any_mode(device, kitlib_mode):
     flipped = lambda x, w: kl.conv2d(x, w[::-1, ::-1])  # noqa: E731
-    assert kl.check(flipped, "conv2d", device=device).causes == ["kernel-flipped"]
+    assert quick(flipped, "conv2d", device=device).causes == ["kernel-flipped"]
 
 
 @pytest.mark.parametrize(
@@ -160,11 +161,11 @@ def test_a_mistake_is_named_on_any_device_in_any_mode(device, kitlib_mode):
 )
 def test_misuse_raises(candidate, op, options, error, message):
     with pytest.raises(error, match=message):
-        kl.check(candidate, op, **options)
+        quick(candidate, op, **options)
 
 
 def test_an_op_with_no_gradient_has_none_to_check():
     with pytest.raises(ValueError, match="floor has no gradient"):
-        kl.check_gradient(lambda upstream, x: upstream, "floor")
+        quick_gradient(lambda upstream, x: upstream, "floor")
     with pytest.raises(ValueError, match="less has no gradient"):
-        kl.check_gradient(lambda upstream, x, y: upstream, "less")
+        quick_gradient(lambda upstream, x, y: upstream, "less")

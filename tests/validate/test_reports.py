@@ -7,6 +7,7 @@ import pytest
 
 import kitlib as kl
 from kitlib.validate import progress
+from tests.validate.right import quick, quick_gradient
 
 
 def raises(x, y):
@@ -98,7 +99,7 @@ def reversed_stack(values, axis):
     ],
 )
 def test_a_report_says_what_happened_and_on_which_line(candidate, phrase):
-    report = kl.check(candidate, "add")
+    report = quick(candidate, "add")
     assert not report
     assert phrase in " ".join(str(report).split())
     line = next(line for line in str(report).splitlines() if "test_reports.py, line" in line)
@@ -123,7 +124,7 @@ def test_a_report_says_what_happened_and_on_which_line(candidate, phrase):
 def test_the_snippet_fails_with_the_candidate_and_passes_with_right_code(
     candidate, op, right, dtype
 ):
-    report = (kl.check if right else kl.check_gradient)(candidate, op, dtypes=[dtype])
+    report = (quick if right else quick_gradient)(candidate, op, dtypes=[dtype])
     error = ValueError if candidate is raises else AssertionError
     with pytest.raises(error), np.errstate(invalid="ignore"):
         exec(report.repro, {candidate.__name__: candidate})
@@ -136,12 +137,12 @@ def test_the_snippet_fails_with_the_candidate_and_passes_with_right_code(
 
 
 def test_a_race_is_observed():
-    report = kl.check(noisy, "add")
+    report = quick(noisy, "add")
     assert "not-reproducible" in report.causes
 
 
 def test_the_smallest_call_is_small_plain_and_still_fails():
-    report = kl.check(flipped, "conv2d")
+    report = quick(flipped, "conv2d")
     x, filters = report.smallest["x"], report.smallest["filters"]
     assert (x.size, filters.size) in [(1, 2), (2, 2)]
     assert filters.ravel().tolist() == [1, 2]
@@ -151,7 +152,7 @@ def test_the_smallest_call_is_small_plain_and_still_fails():
 
 
 def test_the_text_and_the_html_hold_every_part():
-    report = kl.check(flipped, "conv2d")
+    report = quick(flipped, "conv2d")
     parts = ["FAILED: flipped", "kernel-flipped", "SciPy", "expected", "got", "difference"]
     for text in (str(report), report._repr_html_()):
         for part in (*parts, "kl.assert_all_close", "Not covered", "dilations"):
@@ -162,13 +163,13 @@ def test_a_users_text_stays_text_in_html():
     def hostile(x):
         raise ValueError("<script>alert(1)</script>")
 
-    html = kl.check(hostile, "relu")._repr_html_()
+    html = quick(hostile, "relu")._repr_html_()
     assert "<script>" not in html
     assert "&lt;script&gt;" in html
 
 
 def test_the_same_seed_gives_the_same_report():
-    first, again, other = (str(kl.check(flipped, "conv2d", seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (str(quick(flipped, "conv2d", seed=seed)) for seed in (1, 1, 2))
     assert first == again != other
 
 
@@ -177,15 +178,15 @@ def test_an_interrupt_is_not_swallowed():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        kl.check(interrupted, "relu")
+        quick(interrupted, "relu")
 
 
 def test_a_long_run_shows_progress_and_a_short_one_does_not(monkeypatch, capsys):
     monkeypatch.setattr(progress, "SHOW_AFTER", 600)
-    kl.check(np.negative, "negative")
+    quick(np.negative, "negative")
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(progress, "SHOW_AFTER", 0)
-    kl.check(np.negative, "negative")
+    quick(np.negative, "negative")
     assert "checking negative" in capsys.readouterr().err
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import kitlib as kl
 from tests.validate import right as r
+from tests.validate.right import quick, quick_gradient
 
 
 def spoilt(code, spoil, **options):
@@ -80,7 +81,7 @@ def test_a_tail_of_input_channels_is_traced_to_their_number(seed):
     def conv(x, w):
         return r.conv.shortest(x[..., :16], w[:, :, :16])
 
-    assert_unnamed(kl.check(conv, "conv2d", seed=seed), "channels per group ≥ 17")
+    assert_unnamed(quick(conv, "conv2d", seed=seed), "channels per group ≥ 17")
 
 
 def test_a_fault_that_needs_an_attribute_is_traced_to_it(seed):
@@ -96,7 +97,7 @@ def test_what_every_case_has_is_true_of_the_smallest(count, raises):
         return np.maximum(x, 0) + (x.size >= count)
 
     for seed in range(4):
-        report = kl.check(relu, "relu", seed=seed)
+        report = quick(relu, "relu", seed=seed)
         text, shape = " ".join(str(report).split()), report.smallest["x"].shape
         claims = "".join(re.findall(r"Every wrong case has (.*?)\.", text))
         for axis, least in re.findall(r"axis (\d) ≥ (\d+)", claims):
@@ -152,15 +153,15 @@ def test_half_of_a_mistake_at_ties_is_not_named():
     def backward(dy, x, y):  # x's gradient is that of a shared tie, and y's is not
         return dy * ((x > y) + (x == y) / 2).astype(dy.dtype), dy * (x < y)
 
-    report = kl.check_gradient(backward, "maximum", where=lambda x, y: x.shape == y.shape)
+    report = quick_gradient(backward, "maximum", where=lambda x, y: x.shape == y.shape)
     assert (report.passed, report.causes) == (False, [])
 
 
 @pytest.mark.parametrize("cap", [6, 255])
 def test_a_capped_relu_is_caught_on_finite_values(cap, seed):
     options = {"seed": seed, "where": lambda x: np.isfinite(x).all()}
-    assert not kl.check(lambda x: np.clip(x, 0, cap), "relu", **options)
-    assert not kl.check_gradient(lambda dy, x: dy * ((x > 0) & (x < cap)), "relu", **options)
+    assert not quick(lambda x: np.clip(x, 0, cap), "relu", **options)
+    assert not quick_gradient(lambda dy, x: dy * ((x > 0) & (x < cap)), "relu", **options)
 
 
 def recorded_convolution():
