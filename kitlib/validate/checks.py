@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,19 +93,24 @@ class Check:
             self._take(trial.case)
 
     def _follow_up(self, trial: Trial) -> None:
-        """The same shapes with other values, and then with another attribute: caches miss these."""
+        """The call with one other input, all others, and another attribute: caches miss these."""
         draw = trial.case.draw
         if not draw or trial.size > FEWER_VALUES or draw.theme in ("empty", "bad index"):
             return
         changes: list[dict[str, Any]] = [{}]
+        turn = len(self.trials) // 4
         if names := [n for n in self.subject.op.attributes if len(self._options(draw, n)) > 1]:
-            turn = len(self.trials) // 4
             name = names[turn % len(names)]
             others = [value for value in self._options(draw, name) if value != draw.choices[name]]
             changes.append({name: others[turn // len(names) % len(others)]})
         for change in changes:
             with suppress(ValueError, TypeError):
                 case = remake(self.subject, trial.case, self.only, change, seed=1)
+                values = list(self.subject.values(case.arguments).items())
+                if not change and len(values) > 1 and self.is_full and draw.theme == "random":
+                    one = dict([values[turn % len(values)]])
+                    arguments = self.subject.with_arrays(trial.case.arguments, one)
+                    self._take(replace(trial.case, arguments=arguments))
                 self._take(case)
 
     def _options(self, draw: Any, name: str) -> list[Any]:

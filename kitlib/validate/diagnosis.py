@@ -17,6 +17,7 @@ from kitlib.validate.trials import Trial
 
 Rerun: TypeAlias = Callable[[Case], Trial | None]
 MOST_CONTROLS = 24
+FEWEST_CASES = 3  # an edit can reproduce fewer by chance
 
 
 class Diagnosis(NamedTuple):
@@ -75,7 +76,22 @@ def explain(
                 return _named(evidence, explanations, fits, rounding)
             elif _passes_controls(rounding.trace, strict, explanations[0], rerun):
                 return _named(evidence, explanations, also=rounding)
-    return Diagnosis(alternatives=list(dict.fromkeys(unproven)))
+    last = _where_wrong(subject, strict.trials) or outputs.precision(strict.trials)
+    return Diagnosis((), list(dict.fromkeys(unproven)), last)
+
+
+def _where_wrong(subject: Subject, trials: Sequence[Trial]) -> list[Finding]:
+    """An edit that reproduces every wrong result, as when one path of the code has a fault."""
+    wrong = [trial for trial in trials if trial.wrong]
+    if not FEWEST_CASES <= len(wrong) < len(trials):
+        return []
+    evidence = Evidence(subject, wrong)
+    return [
+        finding._replace(text=f"Wherever it is wrong, {finding.text}")
+        for edit in evidence.explanations(edits.all_for(subject, wrong), 1)[:1]
+        for finding in edit
+        if evidence.share_reproduced(edit) == 1
+    ]
 
 
 def _named(
@@ -97,9 +113,13 @@ def _covers(evidence: Evidence, explanation: Explanation) -> Callable[[Trial], b
 
 
 def _edited(evidence: Evidence, options: Options) -> Diagnosis | None:
-    """The first edit that reproduces the candidate. It must have a result on most wrong cases."""
+    """The first edit that reproduces the candidate. It must have a result on enough wrong cases."""
     for explanation in evidence.explanations(options, 1)[:1]:
-        if evidence.share_reproduced(explanation) > 0.5 or len(evidence.trials) > 20:
+        share, wrong = (
+            evidence.share_reproduced(explanation),
+            [t for t in evidence.trials if t.wrong],
+        )
+        if share > 0.5 or share * len(wrong) >= FEWEST_CASES:
             return Diagnosis(findings=list(explanation), covers=_covers(evidence, explanation))
     return None
 

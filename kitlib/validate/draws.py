@@ -118,6 +118,8 @@ class Draw:
         indices = np.asarray(self.rng.integers(0, max(count, 1), shape))
         if indices.size > 2:
             indices.flat[-1] = indices.flat[0]
+        if indices.size > 1 and count > 8:  # the greatest is the first to overflow a narrow type
+            indices.flat[1] = count - 1
         if self.theme == "bad index" and indices.size:
             indices.flat[indices.size // 2] = bad[self.pick("bad index", range(len(bad)))]
         return indices

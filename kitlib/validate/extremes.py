@@ -38,7 +38,7 @@ def _reach(subject: Subject, dtype: np.dtype) -> tuple[float, float]:
     if rounding is Rounding.EXACT and not subject.gradient:
         return least, most
     if rounding is Rounding.STEPWISE:  # a reciprocal must fit too; a slope may hold a cube
-        return (least**0.25, most**0.25) if subject.gradient else (4 * least, most / 8)
+        return (least**0.25, most**0.25) if subject.gradient else (2 * least, most / 2)
     if rounding is Rounding.GENERAL:  # sums of squares, and their slopes
         return max(float(wide.tiny) ** 0.25, 256 * least), min(float(wide.max) ** 0.25, most / 16)
     room = 2**8 if dtype == "float16" else 2**14  # for the sum, and Winograd's factors
@@ -53,7 +53,7 @@ def _scaled(subject: Subject, d: Draw, x: Array, limit: float) -> Array:
             x / max(abs(x).max(), 1e-30) * limit**power if limit > 1 else _lifted(x) * limit**power
         )
     powers = np.asarray(d.rng.random(x.shape) ** 2)
-    powers.flat[d.rng.integers(x.size)] = 1
+    powers.flat[[-1, d.rng.integers(x.size)]] = 1
     return np.sign(x) * limit ** (power * powers)
 
 

@@ -91,14 +91,17 @@ class Failure:
         is_clipped = any("clipped" in finding.text for finding in diagnosis.findings)
         if not failing or (diagnosis.covers and not is_clipped):
             return []
-        by_value = [] if is_unsteady else Values(self._subject, failing, self._rerun).explain()
+        is_unsteady = is_unsteady or any(NOT_REPRODUCIBLE.id in t.faults for t in self._failed)
+        values = Values(self._subject, failing, self._rerun)
+        by_value = [] if is_unsteady else values.explain() or values.by_theme()
         if is_clipped:
             return by_value
         sizes = Sizes(self._subject, self._only, failing, self._rerun)
         drawn = shrunk.drawn.case
         by_size = sizes.explain(drawn) if shrunk.drawn.fails and not is_unsteady else []
         if by_value:
-            return by_value + [finding for finding in by_size if finding.value > 8]
+            is_sure = drawn.theme not in ("huge", "tiny", "close")  # more values, more chances
+            return by_value + [finding for finding in by_size if finding.value > 8 and is_sure]
         by_region = regions.explain(self._subject, [*failing, shrunk.drawn])
         if by_region and len(by_size) > 1:  # the region says it all
             return by_region

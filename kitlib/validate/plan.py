@@ -24,7 +24,8 @@ LENGTHS = [
     *(256, 257, (384, 511), (512, 513), 1024, 1025, (2048, 3001), 4096, 4099),
 ]
 LONGEST = 66_001  # more than a 16-bit index can count, or a grid of CUDA blocks
-PAIRS = [(9, 17), (16, 8), (33, 65), (64, 128), (259, 257)]
+PAIRS = [(9, 17), (16, 8), (32, 32), (33, 65), (64, 128), (259, 257)]
+ALL_ALIKE = [2, 3, 4] * 6  # code that guesses an axis by its length goes wrong on these
 ALL_AT_ONCE = [8, 9, 16, 17, 32, 33, 64, 65, 130]
 KERNELS = [5, 6, 7, 8, 9, 11]
 WITH_THEMES = [(33, 70), (130, 260), 1030]
@@ -44,6 +45,9 @@ def themes_of(subject: Subject, dtype: np.dtype, is_full: bool) -> dict[str, int
     """Each theme of the small cases, with their number."""
     own = [theme for theme in subject.family.themes if is_full or theme not in FULL_ONLY]
     own = [theme for theme in own if not (subject.gradient and theme in ("special", "bad index"))]
+    inputs = subject.op.inputs
+    if not any(inputs.holds(n) == "indices" or r.form == "sparse" for n, r in inputs.roles.items()):
+        own = [theme for theme in own if theme != "bad index"]
     more = extremes.themes_for(subject, dtype) if is_full else []
     return USUAL | dict.fromkeys(own, PER_THEME) | dict.fromkeys(more, PER_EXTREME)
 
@@ -91,6 +95,7 @@ def further_slots(
     for pair, lengths in itertools.product(together, PAIRS):
         slots.append(Slot(plain(*lengths), dict(zip(pair, rng.sample(lengths, 2), strict=True))))
     slots += [Slot(plain(n), dict.fromkeys(axes, n)) for n in ALL_AT_ONCE if len(axes) > 2]
+    slots += [Slot("random", dict.fromkeys(axes, n)) for n in ALL_ALIKE if len(axes) > 1]
     themes = themes_of(subject, dtype, is_full).keys() - {"random", "integers", "empty", "alike"}
     for theme, axis in itertools.product(sorted({*themes, "edge"} - {"bad index"}), axes):
         some_lengths = WITH_THEMES if len(axes) < 5 else [rng.choice(WITH_THEMES)]

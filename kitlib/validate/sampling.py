@@ -121,6 +121,11 @@ class Sampler:
         wanted = [*slot.lengths, *slot.picks]
         best = max(sum(name in d.choices for name in wanted) for d in self._models)
         fitting = [d for d in self._models if sum(name in d.choices for name in wanted) == best]
+        if max(slot.lengths.values(), default=5) < 5 and not slot.is_setting:
+            fitting = self._models  # every rank
+        elif self._random.random() < 0.4:  # plain matrices and vectors often get their own code
+            fewest = min(len(d.lengths) for d in fitting)
+            fitting = [d for d in fitting if len(d.lengths) == fewest]
         model: Mapping[str, Any] = self._random.choice(fitting).choices
         is_large = math.prod(slot.lengths.values()) > 2000
         shortest = 1 if is_large and attempt else 2 if is_large else 3

@@ -53,7 +53,8 @@ def test_a_narrow_kernel_is_covered(takes, how, seed):
     seen = {name: {call[name] for call in calls} for name in calls[0]}
     assert len(seen["x"]) >= 30
     assert len(seen["w"]) >= 6
-    assert (len(seen["strides"]), len(seen["padding"]), len(seen["data_format"])) == (6, 4, 2)
+    assert (len(seen["strides"]), len(seen["data_format"])) == (6, 2)
+    assert len(seen["padding"]) >= 4
     assert any(call["x"][0] == 0 for call in calls)
     assert max(call["w"][2] for call in calls) > 64 < max(call["w"][3] for call in calls)
 

@@ -60,9 +60,9 @@ PLACES = [
     (r.matmul, times(np.s_[..., -1, :], 0), "the last row"),
     (r.patches, border, "the border"),
     (r.average_by_window, border, "the border"),
-    (r.patches, first_image_repeated, "the second image on"),
-    (r.argmax_loops, first_image_repeated, "the second image on"),
-    (r.depth_by_slices, first_image_repeated, "the second image on"),
+    (r.patches, first_image_repeated, "x is always read at the start of its images"),
+    (r.argmax_loops, first_image_repeated, "x is always read at the start of its images"),
+    (r.depth_by_slices, first_image_repeated, "x is always read at the start of its images"),
 ]
 
 
@@ -81,7 +81,7 @@ def test_a_tail_of_input_channels_is_traced_to_their_number(seed):
     def conv(x, w):
         return r.conv.shortest(x[..., :16], w[:, :, :16])
 
-    assert_unnamed(quick(conv, "conv2d", seed=seed), "channels per group ≥ 17")
+    assert_unnamed(quick(conv, "conv2d", seed=seed), "Right up to 16 input channels, wrong from 17")
 
 
 def test_a_fault_that_needs_an_attribute_is_traced_to_it(seed):

@@ -103,7 +103,7 @@ def test_another_misplaced_epsilon_is_not_called_the_known_one(root):
     report = code.check()
     assert (report.passed, report.causes) == (False, [])
     x = np.random.default_rng(0).normal(30, 1, (64, 3)).astype("float32")
-    call = {"x": x, "scale": x[0], "offset": x[1], "epsilon": 0.01}
+    call = {"x": x, "scale": x[0], "offset": x[1], "epsilon": 0.01, "data_format": "NHWC"}
     assert (
         "epsilon-outside-root" not in kl.diagnose("batch_norm", call, code.build()(**call)).causes
     )

@@ -8,10 +8,10 @@ import numpy as np
 
 from kitlib.devices.arrays import Array
 from kitlib.graph.dtypes import HALF, in_double, widen
-from kitlib.graph.op import each
+from kitlib.graph.op import Rounding, each
 from kitlib.graph.parameters import Arguments
 from kitlib.validate.cases import Case
-from kitlib.validate.comparing import Expected, roundoff
+from kitlib.validate.comparing import Expected, roundoff, wrong_cells
 from kitlib.validate.imitating import read, write
 from kitlib.validate.mistakes import Form, Mistake, Trace, instead
 from kitlib.validate.subjects import Subject
@@ -176,6 +176,18 @@ def _half_control(subject: Subject, case: Case) -> Case:
     return replace(case, arguments=ones, theme="integers")
 
 
+def _beyond_one_rounding(trials: Sequence[Trial]) -> bool:
+    """Where there is more than a sum, rounding one result on the way passes the control too."""
+    for trial in trials:
+        for got, expected in trial.pairs():
+            allowance = _half_allowance(trial, expected)
+            if expected.terms and np.any(allowance) and got.shape == expected.value.shape:
+                once = allowance / (2 * (expected.terms.terms + 2))
+                if wrong_cells(got, expected, once).any():
+                    return True
+    return False
+
+
 HALF_ACCUMULATION = Mistake(
     "half-accumulation",
     "sums are kept in the half type",
@@ -195,4 +207,7 @@ def with_those_of_any_op(subject: Subject) -> list[Mistake]:
     if subject.gradient:
         found[NOT_CONJUGATED.id] = NOT_CONJUGATED
     tf32 = [found.pop(TF32.id)] if TF32.id in found else []
-    return [*found.values(), *tf32, HALF_ACCUMULATION]
+    half = HALF_ACCUMULATION
+    if subject.op.rounding is Rounding.GENERAL:
+        half = replace(half, trace=Trace(_half_allowance, _half_control, _beyond_one_rounding))
+    return [*found.values(), *tf32, half]

@@ -32,13 +32,14 @@ LARGE |= dict.fromkeys(["tanh", "sigmoid", "floor", "ceil", "round"], 100)
 
 def broadcast_shapes(d: Draw, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     """Two shapes that broadcast to one."""
-    how = d.pick("broadcasting", ["none", "shorter", "ones", "both", "scalar"])
+    how = d.pick("broadcasting", ["none", "shorter", "ones", "both", "crossed", "scalar"])
     alternate = [tuple(n if (i + odd) % 2 else 1 for i, n in enumerate(shape)) for odd in (0, 1)]
     shapes = {
         "none": [shape, shape],
         "shorter": [shape, shape[1:]],
         "ones": [shape, alternate[0]],
         "both": [alternate[1], alternate[0][1:]],
+        "crossed": alternate,
         "scalar": [shape, ()],
     }[how]
     return shapes[:: d.pick("order", [1, -1])]
@@ -71,6 +72,9 @@ def draw(d: Draw, op: Op) -> Arguments:
         x = d.array(sizes)
         if d.theme == "large" and d.dtype.kind != "c" and d.dtype.name in INEXACT:
             x = x * d.dtype.type(LARGE.get(name, 1))
+        is_exponent = (name, operand, d.theme) == ("pow", "y", "special") and d.dtype.kind != "c"
+        if is_exponent and is_inexact(x) and d.pick("whole exponents", [False, True]):
+            x = np.rint(x + x)  # which give a negative base a real power
         arguments[operand] = np.asarray(_in_domain(name, operand, np.asarray(x), d.theme))
     return arguments
 

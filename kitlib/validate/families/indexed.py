@@ -34,7 +34,7 @@ KEEPS = _last_of_each, _first_of_each  # each gives the positions of the keys th
 def draw_scatter(d: Draw, op: Op) -> Arguments:
     rows, count = d.size("rows", 1, 6), 0 if d.theme == "empty" else d.size("indices", 1, 9)
     row = [d.size(f"axis {axis}", 1, 4) for axis in range(1, d.pick("rank", [1, 2, 2, 3]))]
-    indices = d.indices([count], rows, bad=[-1, rows, -rows])
+    indices = d.indices([count], rows, bad=[-1, rows, -rows, 2**32])
     updates = d.array([count, *row])
     if op.name in ("scatter_mul", "scatter_div"):  # keep a long product in range, and off zero
         if count > 64 * rows:

@@ -97,4 +97,4 @@ def _patterns(op: Op, frozen: tuple[tuple[str, Any], ...], dtype: np.dtype) -> l
     return []
 
 
-FAMILY = Family([], draw, themes=["ties"])
+FAMILY = Family([], draw, themes=["ties", "bad index"])

@@ -86,6 +86,11 @@ def _reordered(order: Sequence[int], value: Any) -> Any:
     return moved if len(value) == len(order) else (moved[:2], moved[2:])
 
 
+def _inverted(value: Any) -> Any:
+    is_order = isinstance(value, tuple) and {*value} == {*range(len(value))}
+    return tuple(map(value.index, range(len(value)))) if is_order else value
+
+
 def _each_number(change: Callable[..., Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_each_number(change, part) for part in value)
@@ -118,6 +123,8 @@ def _of_attribute(subject: Subject, name: str, seen: list[Any]) -> Edits:
                 as_read = ", ".join(PARTS[count][i] for i in order)
                 how = f"is mixed up: ({', '.join(PARTS[count])}) is used as ({as_read})"
                 yield edit(how, lambda value, order=order: _reordered(order, value), order)
+    if any(_inverted(value) != value for value in seen):
+        yield edit("is replaced by its inverse", _inverted, "inverted")
     fractions = FRACTIONS if any(isinstance(value, float) for value in seen) else {}
     for how, change in (NUMBERS | fractions).items():
         yield edit(f"is {how}", lambda value, f=change: _each_number(f, value), how)
@@ -212,7 +219,9 @@ def _between_inputs(subject: Subject, names: Sequence[str]) -> Edits:
     def taking(sources: dict[str, str]) -> Form:
         def change(arguments: Arguments) -> Arguments:
             arrays = subject.arrays(arguments)
-            present = {a: arrays[b] for a, b in sources.items() if b in arrays}
+            present = {a: arrays[b] for a, b in sources.items() if {a, b} <= arrays.keys()}
+            if subject.gradient and any(x.shape != arrays[a].shape for a, x in present.items()):
+                raise ValueError("a gradient would get the shape of another input")
             return subject.with_arrays(arguments, present)
 
         return _editing(change)
@@ -226,7 +235,9 @@ def _between_inputs(subject: Subject, names: Sequence[str]) -> Edits:
 def narrowings(subject: Subject, trial: Trial) -> dict[Finding, list[Form]]:
     """The float inputs, or one of them, rounded to a narrower type."""
     arrays = subject.values(trial.case.arguments)
-    names = [name for name, x in arrays.items() if x.dtype.name in ("float32", "float64")]
+    names = [
+        name for name, x in arrays.items() if x.dtype.name in ("bfloat16", "float32", "float64")
+    ]
     found = {}
     for some in [names, *([name] for name in names if len(names) > 1)] if names else ():
         for dtype in map(as_dtype, (*HALF, "float32")):

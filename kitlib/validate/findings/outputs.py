@@ -99,32 +99,38 @@ def _lengths(subject: Subject, r: Result) -> dict[str, float]:
 
 def _by_a_number(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
     roomy = sorted(wrong, key=lambda r: (r.trial.case.theme != "random", -min(r.got.size, 500)))
-    if not (fits := [(r, fit) for r in roomy[:6] if (fit := _fit(r))]):
+    fits = [(r, fit) for r in roomy[:6] if (fit := _fit(r))]
+    by_length = _by_a_length(subject, roomy[0]) if fits or len(wrong) >= FEWEST_CELLS else ()
+    if not fits or roomy[0].trial.case.theme in ("huge", "close"):
+        yield from by_length
         return
     first, (scale, shift) = fits[0]
     gap = min(abs(scale - 1), 1) or 1
     shown = number(scale, min(3 - math.floor(math.log10(gap)), 8) - (first.got.itemsize == 2))
-    for c in (float(shown) if isinstance(scale, float) else scale, scale):
+    is_one = abs(scale - 1) < 1e-6
+    for c in () if is_one else (float(shown) if isinstance(scale, float) else scale, scale):
         words = "is the right one, negated" if c == -1 else f"is about {shown} times the right one"
         yield Guess(words, c, lambda r, c=c: _line(r, c))
     for c in (float(number(shift.real, 4)), shift):
         yield Guess(f"is the right one plus {number(c, 4)}", c, lambda r, c=c: _line(r, 1, c))
-    for name, (verb, power) in itertools.product(_lengths(subject, first), POWERS.items()):
+    yield from by_length
+
+    def is_scaled(r: Result) -> bool:
+        return not (fit := _fit(r)) or _line(r, fit[0])
+
+    if len(fits) > 3 and not is_one:
+        words = f"is the right one times a factor that depends on the call, such as {shown}"
+        yield Guess(words, scale, is_scaled)
+
+
+def _by_a_length(subject: Subject, example: Result) -> Iterator[Guess]:
+    powers = {"multiplied by": 1, "divided by": -1, "divided by the root of": -0.5}
+    for name, (verb, power) in itertools.product(_lengths(subject, example), powers.items()):
 
         def holds(r: Result, name: str = name, power: float = power) -> bool:
             return _line(r, max(_lengths(subject, r).get(name, 1), 1e-30) ** power)
 
         yield Guess(f"is the right one, {verb} {name}", name, holds)
-
-    def is_scaled(r: Result) -> bool:
-        return not (fit := _fit(r)) or _line(r, fit[0])
-
-    if len(fits) > 3:
-        words = f"is the right one times a factor that depends on the call, such as {shown}"
-        yield Guess(words, scale, is_scaled)
-
-
-POWERS = {"multiplied by": 1, "divided by": -1, "divided by the root of": -0.5}
 
 
 def _clipped(wrong: Sequence[Result]) -> Iterator[Guess]:
@@ -256,6 +262,32 @@ def explain(
         Finding("output", "output", g.value, f"{title_of(n)} {g.words}.") for n, g in chosen.items()
     ]
     return found, covers
+
+
+def precision(trials: Sequence[Trial]) -> list[Finding]:
+    """Errors all over, of just the size that a narrower float would make."""
+    results = [r for t in trials for i, r in enumerate(_results(t)) if i in t.wrong]
+    if any(r.got.dtype.kind != "f" or r.got.shape != r.expected.value.shape for r in results):
+        return []
+    cells = np.concatenate([wrong_cells(r.got, r.expected).ravel() for r in results])
+    if (
+        cells.sum() < 20
+        or cells.mean() < 0.25
+        or any(r.expected.value.dtype.kind != "f" for r in results)
+    ):
+        return []
+
+    def is_within(u: float) -> bool:
+        return all(
+            _matches(r, r.expected.exact, r.expected.bound * u / roundoff(r.got.dtype))
+            for r in results
+        )
+
+    for name in ("float32", "float16"):
+        if is_within(u := roundoff(np.dtype(name))) and not is_within(u / 256):
+            text = f"The output is right only to about the precision of {name}."
+            return [Finding("output", "output", name, text)]
+    return []
 
 
 def _results(trial: Trial) -> list[Result]:

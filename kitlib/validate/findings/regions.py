@@ -70,13 +70,14 @@ def _along(word: str, marks: Sequence[Array]) -> Spot | None:
     return None
 
 
-def _on_border(failures: Sequence[Failure]) -> bool:
-    """Whether the middle, two cells in from each edge, is right."""
+def _on_border(failures: Sequence[Failure], depth: int) -> bool:
+    """Whether the middle, `depth` cells in from each edge, is right."""
     inner = 0
     for wrong, names, _ in failures:
         if not {"row", "column"} <= names.keys():
             return False
-        middle = np.moveaxis(wrong, (names["row"], names["column"]), (0, 1))[2:-2, 2:-2]
+        image = np.moveaxis(wrong, (names["row"], names["column"]), (0, 1))
+        middle = image[depth:-depth, depth:-depth]
         if middle.any():
             return False
         inner += middle.size * wrong.mean()
@@ -94,7 +95,8 @@ def _spots(failures: Sequence[Failure]) -> list[Spot]:
     found = (_along(word, some) for word, some in marks.items() if len(some) == len(failures))
     if spots := [spot for spot in found if spot]:
         return spots
-    return [flat] if flat else [Spot("the border", "border")] * _on_border(failures)
+    is_border = _on_border(failures, 1) or _on_border(failures, 2)
+    return [flat] if flat else [Spot("the border", "border")] * is_border
 
 
 def _holding(failures: Sequence[Failure]) -> str:

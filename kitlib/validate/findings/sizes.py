@@ -170,9 +170,10 @@ def _the(name: str) -> str:
 
 
 def _sentence(name: str, right: int, wrong: int, beyond: str) -> str:
-    if _is_plural(name):
-        noun = name if right > 1 else name.removesuffix("s") if " in " not in name else name
-        return f"Right up to {right:,} {noun}, wrong from {wrong:,}{beyond}."
-    return (
-        f"Right while {_the(name)} has a length of up to {right:,}, wrong from {wrong:,}{beyond}."
-    )
+    if right == 1:
+        start = f"Right while {_count_of(name)} is 1"
+    elif _is_plural(name):
+        start = f"Right up to {right:,} {name}"
+    else:
+        start = f"Right while {_the(name)} has a length of up to {right:,}"
+    return f"{start}, wrong from {wrong:,}{beyond}."

@@ -106,7 +106,14 @@ def _only_on_repeats(subject: Subject, trials: Sequence[Trial]) -> list[Finding]
     keys.append(lambda trial: tuple(subject.outputs(trial.case.arguments).values()))
     for name in subject.arrays(usable[0].case.arguments) if usable else ():
         keys.append(lambda t, n=name: getattr(subject.arrays(t.case.arguments).get(n), "shape", ()))  # type: ignore[misc]
-    for key in keys:
+    # A long axis or a rare value can pass for that, so some wrong calls must be like right ones.
+    right: set[Hashable] = set()
+    twins = 0
+    for trial in usable:
+        kind = _shapes(subject, trial), trial.case.theme
+        twins += bool(trial.wrong) and kind in right
+        right |= set() if trial.wrong else {kind}
+    for key in keys if twins > 1 else ():
         first = {key(trial): trial for trial in usable[::-1]}
         wrong, later = [t for t in usable if t.wrong], len(usable) - len(first)
         if any(first[key(trial)] is trial for trial in wrong):

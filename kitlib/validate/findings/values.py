@@ -11,12 +11,15 @@ from kitlib.draw import number
 from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.validate.cases import Case
 from kitlib.validate.comparing import wrong_cells
+from kitlib.validate.draws import THEMES
+from kitlib.validate.explaining import UNSURE
 from kitlib.validate.report import Finding
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
 
 MOST_CASES = 14
 MOST_VALUES = 20_000
+UNUSUAL = (*UNSURE, "special", "large", "faint")
 STEPS = 44  # of bisection, on a scale of logarithms
 
 
@@ -35,6 +38,7 @@ SPECIALS = [
 ]
 SIGNS = [
     Kind("a zero", "zero", lambda x: x == 0),
+    Kind("a zero or an infinity", "zero", lambda x: (x == 0) | np.isinf(x)),
     Kind("negative values", "negative", lambda x: x < 0),
     Kind("values that are not positive", "negative", lambda x: x <= 0),
     Kind("positive values", "positive", lambda x: x > 0),
@@ -115,6 +119,15 @@ class Values:
                     return [Finding("value", self._culprit(some), value, text)]
         return []
 
+    def by_theme(self) -> list[Finding]:
+        """With no one rule for the values, at least which unusual ones it takes."""
+        themes = sorted({case.theme for case in self._all})
+        if len(self._all) < 3 or not {*themes} <= {*UNUSUAL}:
+            return []
+        name = next(iter(self._subject.values(self._all[0].arguments)))
+        text = f"Right on ordinary values, wrong only on {', or '.join(THEMES[t] for t in themes)}."
+        return [Finding("value", name, themes[0], text)]
+
     def _culprit(self, names: Sequence[str]) -> str:
         return names[0] if names[0] != "upstream" or len(names) == 1 else names[1]
 
@@ -134,7 +147,8 @@ class Values:
             if (limit := self._limit(names, bound)) is not None:
                 value = bound.sign * limit**bound.power
                 is_whole = not any(map(is_inexact, self._arrays(self._cases[0], names).values()))
-                value = int(value) if is_whole else value
+                if is_whole and abs(value := int(value)) < 2:
+                    continue
                 yield bound.words.format(f"{value:,}" if is_whole else number(value, 4)), value
 
     def _limit(self, names: Sequence[str], bound: Bound) -> float | None:
@@ -146,6 +160,8 @@ class Values:
                 wide = in_double(x)
                 share = np.random.default_rng(0).uniform(0.5, 1, x.shape) if vary else 1
                 inside = np.sign(wide) * (limit * share) ** bound.power
+                if not is_inexact(x):  # an odd number needs all of its bits
+                    inside = np.sign(wide) * np.maximum((abs(inside) - 1) // 2 * 2 + 1, 1)
                 is_beyond = (bound.measure(wide) > limit) | (vary & np.isnan(wide))
                 return np.where(is_beyond, np.nan_to_num(inside, nan=1).astype(x.dtype), x)
 
@@ -191,7 +207,7 @@ def in_one_call(subject: Subject, trial: Trial) -> list[Finding]:
         if x.shape != wrong.shape or x.dtype.kind in "cb" or wrong.all():
             continue
         wide, share = in_double(x), wrong.mean()
-        is_luck = share ** wrong.sum() * (1 - share) ** (~wrong).sum() > 0.01
+        is_luck = bool(share ** wrong.sum() * (1 - share) ** (~wrong).sum() > 0.01)
         for kind in SPECIALS + SIGNS * (not is_luck):
             if (kind.has(wide) == wrong).all():
                 return [
@@ -199,7 +215,7 @@ def in_one_call(subject: Subject, trial: Trial) -> list[Finding]:
                         "value", name, kind.value, f"Wrong just where {name} holds {kind.words}."
                     )
                 ]
-        for bound in BOUNDS * (not is_luck and wrong.sum() > 1):
+        for bound in BOUNDS if not is_luck and wrong.sum() > 1 else ():
             measure = bound.measure(wide)
             if measure[wrong].min() > measure[~wrong].max() > 0:
                 value = float(bound.sign * measure[~wrong].max() ** bound.power)
