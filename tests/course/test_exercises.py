@@ -10,7 +10,7 @@ import pytest
 
 import kitlib as kl
 from kitlib.course import catalogue, learner, source
-from kitlib.course.kinds import Backward, Code, Forward, Predict
+from kitlib.course.kinds import Backward, Code, Forward, Judged, Predict
 from kitlib.course.messages import NOT_ATTEMPTED, WRONG
 from kitlib.graph.op import OPS
 from tests.course.answers import NOTEBOOKS, code_cells, pasted, run_cell
@@ -19,6 +19,7 @@ from tests.course.right import RIGHT, capstones, foundations, gradients, more_op
 
 LESSONS = catalogue.lessons()
 ALL = [exercise for listed in LESSONS.values() for exercise in listed]
+SAMPLE = {"conv/forward", "scatter/max", "loss/backward", "gpu/race", "port/repair"}
 IDS = Path(__file__).parent / "ids"
 
 
@@ -41,14 +42,21 @@ def test_the_shown_solution_passes(exercise, seed):
 
 
 @each(Code)
-@pytest.mark.parametrize(
-    "seed", [None, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (0, 2**31 + 5))]
-)
+def test_it_has_three_right_answers_in_other_styles(exercise):
+    assert len(RIGHT[exercise.id]) >= 3
+
+
+@each(Code, lambda exercise: not isinstance(exercise, Forward | Judged) or exercise.id in SAMPLE)
+def test_right_answers_pass_where_checks_are_cheap(exercise):
+    test_right_answers_in_any_style_pass(exercise, 0)
+
+
+@pytest.mark.exhaustive
+@each(Code)
+@pytest.mark.parametrize("seed", [0, 2**31 + 5])
 def test_right_answers_in_any_style_pass(exercise, seed):
-    answers = RIGHT[exercise.id]
-    assert len(answers) >= 3
-    for answer in answers[1:2] if seed is None else answers:
-        verdict = exercise.mark(answer, seed or 0)
+    for answer in RIGHT[exercise.id]:
+        verdict = exercise.mark(answer, seed)
         assert verdict.passed, f"line {answer.__code__.co_firstlineno}: {verdict}"
 
 
