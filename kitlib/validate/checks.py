@@ -82,23 +82,22 @@ class Check:
 
     def _sample(self, dtype: np.dtype) -> None:
         sampler, start = Sampler(self.subject, dtype, self.only, self.seed), len(self.trials)
-        for slot in sampler.slots(self.is_full):
+        for i, slot in enumerate(sampler.slots(self.is_full)):
             outcome = sampler.fill(slot, self._take)
             self.coverage.note_slot(slot, outcome)
-            if outcome is Outcome.TAKEN and len(self.trials) % 4 == 0:
-                self._follow_up(self.trials[-1])
+            if outcome is Outcome.TAKEN and i % 3 == 0:
+                self._follow_up(self.trials[-1], i // 3)
             if sum(trial.fails for trial in self.trials) >= ENOUGH_FAILURES:
                 sampler.most_values = FEWER_VALUES
         for trial in self.trials[start : start + 4]:  # a workspace may hold what the others left
             self._take(trial.case)
 
-    def _follow_up(self, trial: Trial) -> None:
+    def _follow_up(self, trial: Trial, turn: int) -> None:
         """The call with one other input, all others, and another attribute: caches miss these."""
         draw = trial.case.draw
         if not draw or trial.size > FEWER_VALUES or draw.theme in ("empty", "bad index"):
             return
         changes: list[dict[str, Any]] = [{}]
-        turn = len(self.trials) // 4
         if names := [n for n in self.subject.op.attributes if len(self._options(draw, n)) > 1]:
             name = names[turn % len(names)]
             others = [value for value in self._options(draw, name) if value != draw.choices[name]]

@@ -1,5 +1,6 @@
 """Give any op's case extreme or special values, as far as its Op record says sound code copes."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -82,9 +83,9 @@ def _close(subject: Subject, d: Draw, x: Array) -> Array:
 
 
 def _wild(subject: Subject, d: Draw, x: Array) -> Array:
-    x, specials = x.copy(), subject.family.specials
+    x = x.copy()
     places: dict[str, Any] = {"last": -1, "first": 0, "anywhere": d.rng.integers(x.size, size=2)}
-    special = specials[d.pick("stray value", range(len(specials)))]
+    special = subject.family.specials[d.choices["which input"][1]]
     x.flat[places[d.pick("where", list(places))]] = special
     return x
 
@@ -120,7 +121,10 @@ def spoilt(subject: Subject, d: Draw, arguments: Arguments) -> Arguments:
         d.pick("near", [1.0, 0.5, 2.5, 3.0])
     elif d.theme != "edge":
         together = [tuple(names)] * (adds_nothing(subject) and not subject.gradient)
-        names = list(d.pick("which input", [(name,) for name in names] + together))
+        # One choice for the input and its stray value, so that a few cases have every pair.
+        strays = range(len(subject.family.specials) if d.theme == "wild" else 1)
+        pairs = itertools.product([(name,) for name in names] + together, strays)
+        names = list(d.pick("which input", list(pairs))[0])
     spoil = SPOILS[d.theme]
     changed = {n: np.asarray(spoil(subject, d, arrays[n])).astype(arrays[n].dtype) for n in names}
     return subject.with_arrays(arguments, changed)

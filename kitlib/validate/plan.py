@@ -49,7 +49,8 @@ def themes_of(subject: Subject, dtype: np.dtype, is_full: bool) -> dict[str, int
     if not any(inputs.holds(n) == "indices" or r.form == "sparse" for n, r in inputs.roles.items()):
         own = [theme for theme in own if theme != "bad index"]
     more = extremes.themes_for(subject, dtype) if is_full else []
-    return USUAL | dict.fromkeys(own, PER_THEME) | dict.fromkeys(more, PER_EXTREME)
+    extreme = {theme: PER_EXTREME * (1 + (theme == "wild")) for theme in more}
+    return USUAL | dict.fromkeys(own, PER_THEME) | extreme
 
 
 def small_slots(subject: Subject, dtype: np.dtype, is_full: bool) -> Iterator[Slot]:
