@@ -19,7 +19,7 @@ from kitlib.validate.trials import Trial
 Axes: TypeAlias = frozenset[tuple[str, int]]  # each is an array's name and one of its axes
 
 LARGE = 20_000  # values
-MOST_WORK = 25_000_000  # values that go into the runs on a whole large call
+MOST_WORK = 15_000_000  # values that go into the runs on a whole large call
 STRIDES = 12  # a size keeps its remainder by 1, 2, 3 and 4, and so its SAME padding
 
 

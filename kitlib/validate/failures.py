@@ -43,7 +43,8 @@ class Failure:
         unsteady = memory.explain(self._candidate, trials) or state.explain(subject, trials)
         diagnosis = self._diagnose() if self._is_steady(unsteady) else Diagnosis()
         if not (unsteady or diagnosis.covers) and any(t.wrong for t in trials):
-            unsteady = state.after_other_calls(trials, self._rerun)
+            unsteady = state.on_a_repeat(subject, trials, self._rerun)
+            unsteady = unsteady or state.after_other_calls(trials, self._rerun)
         has_state = any(finding.kind == "state" for finding in unsteady)
         fault, shrunk = self._smallest(diagnosis, may_shrink=not has_state)
         findings = [*unsteady, *diagnosis.findings]

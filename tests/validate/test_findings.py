@@ -61,6 +61,13 @@ def one_buffer(x, y, kept={}):  # noqa: B006
     return np.add(x, y, out=kept.setdefault(np.broadcast(x, y).shape, np.asarray(x + y)))
 
 
+def never_reset(x, y, kept={}):  # noqa: B006
+    if kept.get("shapes") != (x.shape, y.shape):
+        kept.update(shapes=(x.shape, y.shape), total=np.zeros_like(x + y))
+    kept["total"] = kept["total"] + x * y
+    return np.array(kept["total"])
+
+
 def after(x):
     return as_strided(x.reshape(-1), (x.size + 1,))[x.size :]
 
@@ -130,6 +137,7 @@ QUICK = [
     (stale_bias, "bias_add", {}, "state", "bias", "stale"),
     (bias_by_identity, "bias_add", {}, "state", "bias", "stale"),
     (one_buffer, "add", {}, "state", "output", "overwritten"),
+    (never_reset, "multiply", {}, "state", "output", "stale"),
     (reads_past_y, "maximum", FINITE, "memory", "y", "read"),
     (writes_past_out, "negative", {}, "memory", "out", "write"),
     (adds_into_out, "matmul", {}, "memory", "out", "uninitialised"),

@@ -1,5 +1,7 @@
 """What a pass rests on, what is no pass, and what is no fault."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -165,3 +167,14 @@ def test_misuse_is_one_clear_error():
 def test_a_fifth_of_the_benchmarks_kernels(kernel):
     report = check(kernel)
     assert set(faults_of(kernel, report)) <= {"unexplained"}, report
+
+
+def test_a_global_pool_of_a_photograph_is_diagnosed_in_little_memory():
+    x = np.random.default_rng(0).standard_normal((1, 224, 224, 3), "float32")
+    call = {"x": x, "ksize": 224, "strides": 1}
+    tracemalloc.start()
+    report = kl.diagnose("avg_pool2d", call, np.float32([[[[1, 2, 4]]]]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (report.passed, report.causes) == (False, [])
+    assert peak < 100e6

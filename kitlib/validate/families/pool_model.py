@@ -1,5 +1,6 @@
 """Pooling, written as the steps that code can get wrong."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,8 @@ def placed(windows: list[Axis]) -> list[Axis]:
 
 def _by_tap(bordered: Array, rows: Axis, columns: Axis) -> Array:
     """[taps, batch, rows, columns, channels]"""
+    if rows.slots.size * columns.slots.size > 2**20 + 64 * math.prod(bordered.shape[1:3]):
+        raise ValueError("so many large windows would not fit in memory")
     cells = bordered[:, rows.slots.T[:, None, :, None], columns.slots.T[None, :, None, :]]
     return cells.reshape(len(cells), -1, *cells.shape[3:]).swapaxes(0, 1)
 

@@ -88,7 +88,10 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms | 
     per_cell = math.prod(max(source.shape[i] / outputs[0].shape[i], 1) for i in axes)
     size = source.max(axes, keepdims=True) * (2 * per_cell if subject.gradient else 2)
     # A position computed in float32 is off by its own size times 2⁻²⁴, whatever the dtype.
-    slack = 2**-23 * (sum(a["x"].shape[i] for i in axes) + 4) * size
+    reach = sum(a["x"].shape[i] for i in axes) + 4
+    if a["method"] == "area":  # its weights are positions over a step, which may be a small one
+        reach += sum(a["size"])
+    slack = 2**-23 * reach * size
     return [Terms(4 * per_cell, size, slack=slack)]
 
 

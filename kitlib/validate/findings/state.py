@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from kitlib.graph.dtypes import is_inexact
 from kitlib.validate.candidates import same_bits
 from kitlib.validate.cases import Case
 from kitlib.validate.explaining import UNSURE, Evidence
@@ -44,6 +45,8 @@ def _stale(subject: Subject, trials: Sequence[Trial], wrong: Sequence[Trial]) ->
     def source(trial: Trial, name: str) -> Trial | None:
         """An earlier call that gave this one its argument of that name."""
         own = subject.arrays(trial.case.arguments).get(name)
+        if own is not None and not is_inexact(own) and own.size < 12:
+            return None  # among so few masks or indices, an earlier one may fit by chance
         others = [(t, subject.arrays(t.case.arguments).get(name)) for t in before[trial]]
         fitting = [
             t
@@ -124,6 +127,29 @@ def _only_on_repeats(subject: Subject, trials: Sequence[Trial]) -> list[Finding]
             text = "The first call with some shapes is right, and later ones are wrong."
             return [Finding("state", "output", "stale", f"{text} Something is kept between calls.")]
     return []
+
+
+def on_a_repeat(
+    subject: Subject, trials: Sequence[Trial], rerun: Callable[[Case], Trial | None]
+) -> list[Finding]:
+    """A repeat differs from the first call, but always in the same way: that is no race."""
+    small = [t for t in trials if 2 < t.size < 5000 and t.case.theme == "random"]
+    unsteady = [t for t in small if "not-reproducible" in t.faults][:3]
+    for trial in unsteady:
+        if not (other := next((t for t in small if _differ(subject, t, trial)), None)):
+            return []
+        runs = [rerun(t.case) for t in (other, trial, trial) * 2]
+        _, first, second, _, third, fourth = (run and run.got for run in runs)
+        if same_bits(first, second) or not (same_bits(first, third) and same_bits(second, fourth)):
+            return []
+    text = "A repeated call builds on the one before it. Something is kept, and not reset."
+    return [Finding("state", "output", "stale", text)] * (len(unsteady) > 1)
+
+
+def _differ(subject: Subject, a: Trial, b: Trial) -> bool:
+    """Whether no array has the same shape in both."""
+    shapes = ({x.shape for x in subject.arrays(t.case.arguments).values()} for t in (a, b))
+    return not set.intersection(*shapes)
 
 
 def after_other_calls(
