@@ -1,8 +1,8 @@
 """Every registered op, over device × layout × dtype × eager/graph, and its Jacobians.
 
-A new op joins by being registered and named in one of the validator's families, which draws its
-arguments. These tests hold the ways of running an op to one another; its values are held to plain
-loops and to TensorFlow elsewhere.
+A new op joins by being registered: the validator draws its arguments from its record. Results are
+held to the shape rule, other ways of running it to its definition in float64 on the CPU, and its
+backward rule to finite differences. The definition itself is held to plain loops in its own tests.
 """
 
 import functools
@@ -20,21 +20,31 @@ from kitlib.validate.families import find_subject
 from tests.drawn import drawn_case
 from tests.helpers import LAYOUTS, assert_same
 
+NARROW = ("float16", "bfloat16", "float32", "complex64")
+
+
+@pytest.fixture(params=["sample", pytest.param("sweep", marks=pytest.mark.exhaustive)])
+def is_sweep(request):
+    return request.param == "sweep"
+
 
 @functools.cache
-def table(name, gradient=False):
-    """(case, expected) for each dtype and layout; in one dtype, empty and strided arrays too."""
+def table(name, is_sweep, gradient=False):
+    """(case, expected) for each dtype and layout; in one dtype, empty and strided arrays too.
+
+    A sample has that dtype alone, and the last layout.
+    """
     subject, rows = find_subject(name, gradient), []
     layouts = [{"data_format": [x]} for x in LAYOUTS] if "data_format" in subject.defaults else [{}]
-    for only in layouts:
-        cases = {dtype: drawn_case(subject, dtype, only=only) for dtype in ANY}
-        cases = {dtype: case for dtype, case in cases.items() if case}
-        if cases:
-            usual = "float32" if "float32" in cases else next(iter(cases))
-            others = [
-                drawn_case(subject, usual, theme, only=only) for theme in ("empty", "strided")
-            ]
-            rows += [(case, expect(subject, case)) for case in (*cases.values(), *others) if case]
+    for only in layouts if is_sweep else layouts[-1:]:
+        drawn = (drawn_case(subject, d, only=only) for d in dict.fromkeys(["float32", *ANY]))
+        taken = filter(None, drawn)
+        if usual := next(taken, None):
+            themes = "empty", "strided"
+            others = [drawn_case(subject, usual.draw.dtype, t, only=only) for t in themes]
+            cases = [usual, *others, *(taken if is_sweep else ())]
+            rows += [(case, expect(subject, case)) for case in cases if case]
+    assert rows
     return subject, rows
 
 
@@ -78,13 +88,17 @@ def assert_right(outputs, case, expected, device):
 
 
 @pytest.mark.parametrize("name", sorted(OPS))
-def test_eagerly_on_arrays(name, device):
-    subject, rows = table(name)
-    assert rows
+def test_eagerly_on_arrays(name, device, is_sweep):
+    subject, rows = table(name, is_sweep)
     for case, expected in rows:
         arguments = placed(subject, case, device)
         outputs = each(subject.op.function(**arguments))
-        assert_right(outputs, case, expected, device)
+        specs = subject.outputs(case.arguments).values()
+        assert [(y.shape, y.dtype) for y in outputs] == list(specs), case.arguments
+        assert all(device_of(y) == device for y in outputs)
+        # Any other call on the CPU is the very one that gave the expected values.
+        if device != "cpu" or (case.draw.dtype.name in NARROW and not subject.is_exact):
+            assert_right(outputs, case, expected, device)
         with current(device):
             for y in outputs:  # if an output were a view of an input, this would show below
                 y[...] = 0
@@ -94,8 +108,8 @@ def test_eagerly_on_arrays(name, device):
 
 
 @pytest.mark.parametrize("name", sorted(OPS))
-def test_in_a_graph_static_shapes_equal_run_time_shapes(name, device):
-    subject, rows = table(name)
+def test_in_a_graph_static_shapes_equal_run_time_shapes(name, device, is_sweep):
+    subject, rows = table(name, is_sweep)
     for i, (case, expected) in enumerate(rows):
         sizes_known = i % 2 == 0 or name == "unstack"  # whose number of outputs is a size
         with kl.graph_mode():
@@ -111,9 +125,8 @@ def test_in_a_graph_static_shapes_equal_run_time_shapes(name, device):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_gradients_agree_across_devices_dtypes_and_modes(name, device, kitlib_mode):
-    subject, rows = table(name, gradient=True)
-    assert rows
+def test_gradients_agree_across_devices_dtypes_and_modes(name, device, kitlib_mode, is_sweep):
+    subject, rows = table(name, is_sweep, gradient=True)
     for case, expected in rows:
         tensors = subject.map(lambda _, x: kl.constant(x), placed(subject, case, device))
         upstream = each(tensors.pop("upstream"))
@@ -125,9 +138,9 @@ def test_gradients_agree_across_devices_dtypes_and_modes(name, device, kitlib_mo
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_jacobians_match_finite_differences(name):
+def test_jacobians_match_finite_differences(name, is_sweep):
     subject, checked = find_subject(name), 0
-    for seed, dtype in enumerate(["float64", "float64", "complex128"]):
+    for seed, dtype in enumerate(["float64", "float64", "complex128"][: 3 if is_sweep else 1]):
         only = {"data_format": [LAYOUTS[seed % 2]]} if "data_format" in subject.defaults else {}
         only |= {"dtype": [np.dtype("complex128")]} if name == "cast" else {}
         case = drawn_case(subject, dtype, seed=seed, only=only, most_values=48)
