@@ -85,6 +85,7 @@ class Row(NamedTuple):
             "only": only,
             "where": lambda arguments: all(rule(arguments) for rule in rules),
             "convert": converter(self.library),
+            "effort": "quick",
         }
 
     def check(self, **options):

@@ -1,4 +1,7 @@
-"""Real libraries, called as docs/porting.md says, raise no false alarm."""
+"""Real libraries, called as docs/porting.md says, raise no false alarm.
+
+The sweeps over seeds and dtypes are quick checks. Each kernel also gets one full check in float32.
+"""
 
 import inspect
 
@@ -19,6 +22,14 @@ def rows(library, *ops):
 
 
 LOSS = "sparse_softmax_cross_entropy"
+
+
+@pytest.mark.parametrize(
+    "row", [r for r in ROWS if r.library in ("TensorFlow", "PyTorch") and not r.causes], ids=str
+)
+def test_long_axes_and_extreme_values(row):
+    report = row.check(effort="full")
+    assert report.passed, report
 
 
 @pytest.mark.parametrize("op", ["conv2d", "batch_norm", "avg_pool2d", "resize", LOSS])
@@ -84,18 +95,20 @@ def differentiated(library, function):
 )
 def test_gradients(row, seed):
     backward = differentiated(row.library, row.function())
-    report = kl.check_gradient(backward, row.op, seed=seed, **row.options())
+    report = kl.check_gradient(backward, row.op, seed=seed, **row.options() | {"effort": "full"})
     assert report.passed, report
 
 
+@pytest.mark.parametrize("effort", ["quick", "full"])
 @pytest.mark.parametrize("op", ["tanh", "sigmoid", "exp", "log", "rsqrt", "sin", "pow", "multiply"])
 @pytest.mark.parametrize("library", ["TensorFlow", "PyTorch"])
-def test_elementwise(library, op, seed):
+def test_elementwise(library, op, effort, seed):
     names = scope(library)
     native = getattr(names["tf"].math if library == "TensorFlow" else names["torch"], op)
     function = (lambda x, y: native(x, y)) if op in ("pow", "multiply") else lambda x: native(x)
     dtype = ["float16", "bfloat16", "float32", "float64", "complex64"][seed % 5]
-    options = {"dtypes": dtype, "seed": seed, "convert": converter(library)}
+    dtype = "float32" if effort == "full" else dtype
+    options = {"dtypes": dtype, "seed": seed, "convert": converter(library), "effort": effort}
     report = kl.check(function, op, **options)
     assert report.passed, report
     report = kl.check_gradient(differentiated(library, function), op, **options)
@@ -104,7 +117,7 @@ def test_elementwise(library, op, seed):
 
 def test_pytorch_shares_the_gradient_of_a_tie(torch):
     backward = differentiated("PyTorch", lambda x, y: torch.maximum(x, y))
-    report = kl.check_gradient(backward, "maximum", convert=torch.from_numpy)
+    report = kl.check_gradient(backward, "maximum", convert=torch.from_numpy, effort="quick")
     assert report.causes == ["tie-gradient-shared"], report
 
 
