@@ -95,8 +95,26 @@ def differentiated(library, function):
 )
 def test_gradients(row, seed):
     backward = differentiated(row.library, row.function())
-    report = kl.check_gradient(backward, row.op, seed=seed, **row.options() | {"effort": "full"})
+    options = row.options() | {"effort": "full"}
+    if (row.library, row.op) == ("TensorFlow", "avg_pool2d"):  # a real fault: see the next test
+        options["where"] = lambda x, ksize: np.less_equal(ksize, x.shape[-3:-1]).all()
+    report = kl.check_gradient(backward, row.op, seed=seed, **options)
     assert report.passed, report
+
+
+def test_tensorflow_s_average_has_the_wrong_gradient_for_a_window_larger_than_the_image(tf):
+    (row,) = rows("TensorFlow", "avg_pool2d")
+    pool, backward = row.function(), differentiated(row.library, row.function())
+    window, upstream = ((6, 1), (2, 1), "SAME"), np.float32([1, 2, 3]).reshape(1, 3, 1, 1)
+    # Pooling is linear, so its own results on the one-hot images give the true gradient.
+    jacobian = pool(tf.reshape(tf.eye(5), (5, 5, 1, 1)), *window).numpy().reshape(5, 3)
+    dx = backward(tf.constant(upstream), tf.ones((1, 5, 1, 1)), *window)[0].numpy()
+    options = row.options() | {"only": {"ksize": [(6, 1)], "strides": [(2, 1)], "padding": "SAME"}}
+    call = {"upstream": upstream, "x": np.ones_like(dx)}
+    report = kl.check_gradient(backward, row.op, **options | {"cases": [call]})
+    # A release that fixes it passes, and no other may.
+    assert report.passed == np.allclose(dx.ravel(), jacobian @ upstream.ravel())
+    assert report.causes == []
 
 
 @pytest.mark.parametrize("effort", ["quick", "full"])
@@ -133,13 +151,19 @@ def test_a_fault_of_pytorch_s_own_blames_nothing(torch):
     assert report.causes == []
 
 
-SUMMED_IN_HALF = [
-    *((row, "float16") for row in rows("TensorFlow", "avg_pool2d", "conv2d_backprop_filter")),
-    *((row, "bfloat16") for row in rows("PyTorch", LOSS)),  # 1 + exp(−8) is 1, so the loss is 0
-]
-
-
-@pytest.mark.parametrize(("row", "dtype"), SUMMED_IN_HALF, ids=str)
-def test_these_really_sum_in_the_half_type(row, dtype):
-    report = row.check(dtypes=dtype)
+@pytest.mark.parametrize("row", rows("TensorFlow", "avg_pool2d", "conv2d_backprop_filter"), ids=str)
+def test_these_really_sum_in_the_half_type(row):
+    report = row.check(dtypes="float16")
     assert report.causes == ["half-accumulation"], report
+
+
+def test_pytorch_s_bfloat16_loss_rounds_its_total_once_which_is_no_half_accumulation(torch):
+    def loss(*logits):
+        logits = torch.tensor([logits], dtype=torch.bfloat16)
+        return torch.nn.functional.cross_entropy(logits, torch.tensor([0])).item()
+
+    assert loss(0, -8) == 0  # 1 + exp(−8) is rounded to 1
+    assert loss(*[0] * 30_000) == pytest.approx(np.log(30_000), abs=0.07)  # the sum does not stall
+    (row,) = rows("PyTorch", LOSS)
+    report = row.check(dtypes="bfloat16")
+    assert (report.passed, report.causes) == (False, []), report
