@@ -121,8 +121,9 @@ class Sampler:
         wanted = [*slot.lengths, *slot.picks]
         best = max(sum(name in d.choices for name in wanted) for d in self._models)
         fitting = [d for d in self._models if sum(name in d.choices for name in wanted) == best]
-        if max(slot.lengths.values(), default=5) < 5 and not slot.is_setting:
-            fitting = self._models  # every rank
+        is_short = max(slot.lengths.values(), default=5) < 5
+        if not slot.is_setting and (is_short or (len(slot.lengths) > 2 and attempt > 3)):
+            fitting = self._models  # any rank
         elif self._random.random() < 0.4:  # plain matrices and vectors often get their own code
             fewest = min(len(d.lengths) for d in fitting)
             fitting = [d for d in fitting if len(d.lengths) == fewest]

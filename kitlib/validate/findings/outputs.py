@@ -111,7 +111,7 @@ def _by_a_number(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
     for c in () if is_one else (float(shown) if isinstance(scale, float) else scale, scale):
         words = "is the right one, negated" if c == -1 else f"is about {shown} times the right one"
         yield Guess(words, c, lambda r, c=c: _line(r, c))
-    for c in (float(number(shift.real, 4)), shift):
+    for c in (float(number(shift.real, 4)), shift) if shift else ():
         yield Guess(f"is the right one plus {number(c, 4)}", c, lambda r, c=c: _line(r, 1, c))
     yield from by_length
 

@@ -100,8 +100,8 @@ class Sizes:
         if beyond is None or (first > low and fails(first - 1) is not False):
             return
         for name in measures:
-            right, wrong = self._measures(below)[name], self._measures(at)[name]
-            if right < wrong and self._holds_elsewhere(name, axis, right, first - 1):
+            right, wrong = (self._measures(c).get(name, 0) for c in (below, at))
+            if 0 < right < wrong and self._holds_elsewhere(name, axis, right, first - 1):
                 yield Finding("size", name, wrong, _sentence(name, right, wrong, beyond))
                 return
 
