@@ -276,7 +276,13 @@ def room_for_64_partial_sums(upstream, x, scale, offset, epsilon=0.001):
     )
 
 
-@wrong("gdn", ["output"], given(**pixels(3, upstream=[2, 3, 3])), gradient=True)
+@wrong(
+    "gdn",
+    ["output"],
+    given(**pixels(3, upstream=[2, 3, 3])),
+    gradient=True,
+    causes=["gamma-transposed"],
+)
 def gamma_gradient_transposed(upstream, x, beta, gamma):
     """The outer product for γ's gradient has its operands the other way round."""
     dx, dbeta, dgamma = gdn_backward(upstream, x, beta, gamma)

@@ -95,7 +95,8 @@ def only_with_an_attribute(
         failing, every = ([t.case.arguments[name] for t in some] for some in (failed, trials))
         text, count = _condition(name, failing, every, is_size=False)
         chance = math.comb(count, len(failing)) / math.comb(len(every), len(failing))
-        if chance < 1e-5 and len(failing) > count / 4:
+        has_few_values = len(set(every)) < len(every) / 8
+        if chance < 1e-5 and len(failing) > count / 4 and has_few_values:
             value = failing[0] if len(set(failing)) == 1 else None
             found.append((chance, Finding("argument", name, value, f"Wrong only with {text}.")))
     return [finding for _, finding in sorted(found, key=lambda pair: pair[0])[:2]]

@@ -13,8 +13,8 @@ from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.graph.op import each
 from kitlib.validate.comparing import Expected, differs, roundoff, wrong_cells
 from kitlib.validate.cropping import LARGE, Screen
-from kitlib.validate.imitating import NO_RESULT, imitate
-from kitlib.validate.mistakes import Form
+from kitlib.validate.imitating import NO_RESULT, imitate, read
+from kitlib.validate.mistakes import Form, instead
 from kitlib.validate.subjects import Subject
 from kitlib.validate.terms import finite
 from kitlib.validate.trials import MISMATCHES, Trial
@@ -25,6 +25,7 @@ Options: TypeAlias = Mapping[Any, Sequence[Form]]
 Allowance: TypeAlias = Callable[[Trial, Expected], Any]  # error on top of the bound
 # On these, what a mistake gives depends on how it is written, so they cannot speak against one.
 UNSURE = ("wild", "masked", "huge", "tiny", "close")
+NO_CHANGE = instead(read, lambda right, *call: right(*call))
 OVERHEAD = 2000  # running a variant on an empty case costs about as much as this many values
 
 
@@ -237,6 +238,8 @@ class Evidence:
                     break
                 somewhere.append(explanation)
         found = everywhere or somewhere
+        if found and count and self.share_reproduced({None: NO_CHANGE}) == 1:
+            return []  # the errors are so slight that anything fits them
         shares = [self.share_reproduced(explanation) for explanation in found]
         return [e for e, share in zip(found, shares, strict=True) if share == max(shares)]
 

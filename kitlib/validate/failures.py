@@ -47,9 +47,9 @@ class Failure:
             unsteady = unsteady or state.after_other_calls(trials, self._rerun)
         has_state = any(finding.kind == "state" for finding in unsteady)
         fault, shrunk = self._smallest(diagnosis, may_shrink=not has_state)
-        findings = [*unsteady, *diagnosis.findings]
-        if not has_state:
-            findings += self._limits(diagnosis, shrunk, bool(unsteady))
+        limits = [] if has_state else self._limits(diagnosis, shrunk, bool(unsteady))
+        first, then = (diagnosis.findings, limits)[:: 1 if diagnosis.covers else -1]
+        findings = [*unsteady, *first, *then]
         diagnosis = self._with_observed(diagnosis._replace(findings=findings[:MOST_FINDINGS]))
 
         smallest = shrunk.smallest

@@ -24,7 +24,7 @@ LENGTHS = [
     *(256, 257, (384, 511), (512, 513), 1024, 1025, (2048, 3001), 4096, 4099),
 ]
 LONGEST = 66_001  # more than a 16-bit index can count, or a grid of CUDA blocks
-PAIRS = [(9, 17), (16, 8), (33, 65), (64, 64), (64, 128), (259, 257)]
+PAIRS = [(9, 17), (16, 8), (33, 65), (64, 64), (64, 128), (128, 128), (259, 257)]
 ALL_ALIKE = [2, 3, 4] * 6  # code that guesses an axis by its length goes wrong on these
 ALL_AT_ONCE = [8, 9, 16, 17, 32, 33, 64, 65, 130]
 KERNELS = [5, 6, 7, 8, 9, 11]

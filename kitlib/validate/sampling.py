@@ -121,10 +121,11 @@ class Sampler:
         wanted = [*slot.lengths, *slot.picks]
         best = max(sum(name in d.choices for name in wanted) for d in self._models)
         fitting = [d for d in self._models if sum(name in d.choices for name in wanted) == best]
+        is_square = len({*slot.lengths.values()}) == 1 < len(slot.lengths)
         is_short = max(slot.lengths.values(), default=5) < 5
         if not slot.is_setting and (is_short or (len(slot.lengths) > 2 and attempt > 3)):
             fitting = self._models  # any rank
-        elif self._random.random() < 0.4:  # plain matrices and vectors often get their own code
+        elif is_square or self._random.random() < 0.4:  # matrices and vectors get their own code
             fewest = min(len(d.lengths) for d in fitting)
             fitting = [d for d in fitting if len(d.lengths) == fewest]
         model: Mapping[str, Any] = self._random.choice(fitting).choices

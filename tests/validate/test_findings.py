@@ -191,6 +191,22 @@ def test_the_snippet_repeats_a_fault_of_memory_or_state(candidate, op, right):
     exec(code, {candidate.__name__: right})
 
 
+@pytest.mark.parametrize("chance", [0.2, 0.5])
+def test_a_race_is_not_taken_for_state(chance):
+    luck = np.random.default_rng(0)
+    report = kl.check(lambda x: -x + (luck.random() < chance), "negative", effort="quick")
+    assert report.causes == ["not-reproducible"]
+    assert "state" not in [finding.kind for finding in report.findings]
+
+
+def test_an_error_just_over_the_bound_is_not_put_down_to_an_edit_that_does_nothing():
+    def sigmoid(x):
+        return (1.009 / (1 + np.exp(-x.astype("float64")))).astype(x.dtype)
+
+    report = kl.check(sigmoid, "sigmoid", dtypes="float16", effort="quick")
+    assert (report.causes, [finding.kind for finding in report.findings]) == ([], ["output"])
+
+
 def test_a_finding_leads_the_report_and_is_in_its_html_and_json(tmp_path):
     (tmp_path / "mine.py").write_text("def f(a, b):\n    return a[..., :32] @ b[..., :32, :]\n")
     command = [

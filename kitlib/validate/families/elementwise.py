@@ -63,6 +63,12 @@ def _in_domain(name: str, operand: str, x: Array, theme: str) -> Array:
     return x % x.dtype.type(5) if name == "pow" and operand == "y" and not inexact else x
 
 
+def _largest_factor(name: str, dtype: np.dtype) -> int:
+    if dtype.kind == "c":
+        return 1 if name in (*BOUNDED, "exp", "pow") else 1000
+    return 1000 if name in ("floordiv", "mod") and dtype.itemsize > 2 else LARGE.get(name, 1)
+
+
 def draw(d: Draw, op: Op) -> Arguments:
     name = op.name
     operands, shape = op.inputs.names, d.shape()
@@ -70,8 +76,8 @@ def draw(d: Draw, op: Op) -> Arguments:
     arguments = {}
     for operand, sizes in zip(operands, shapes, strict=True):
         x = d.array(sizes)
-        if d.theme == "large" and d.dtype.kind != "c" and d.dtype.name in INEXACT:
-            x = x * d.dtype.type(LARGE.get(name, 1))
+        if d.theme == "large" and d.dtype.name in INEXACT:
+            x = x * d.dtype.type(_largest_factor(name, d.dtype))
         is_exponent = (name, operand, d.theme) == ("pow", "y", "special") and d.dtype.kind != "c"
         if is_exponent and is_inexact(x) and d.pick("whole exponents", [False, True]):
             x = np.rint(x + x)  # which give a negative base a real power

@@ -97,7 +97,7 @@ def _lengths(subject: Subject, r: Result) -> dict[str, float]:
     return found
 
 
-def _by_a_number(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
+def _by_a_number(subject: Subject, wrong: Sequence[Result], is_common: bool) -> Iterator[Guess]:
     roomy = sorted(wrong, key=lambda r: (r.trial.case.theme != "random", -min(r.got.size, 500)))
     fits = [(r, fit) for r in roomy[:6] if (fit := _fit(r))]
     by_length = _by_a_length(subject, roomy[0]) if fits or len(wrong) >= FEWEST_CELLS else ()
@@ -118,14 +118,15 @@ def _by_a_number(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
     def is_scaled(r: Result) -> bool:
         return not (fit := _fit(r)) or _line(r, fit[0])
 
-    if len(fits) > 3 and not is_one:
+    if len(fits) > 3 and is_common and not is_one:  # of a rare fault, its sizes say more
         words = f"is the right one times a factor that depends on the call, such as {shown}"
         yield Guess(words, scale, is_scaled)
 
 
 def _by_a_length(subject: Subject, example: Result) -> Iterator[Guess]:
     powers = {"multiplied by": 1, "divided by": -1, "divided by the root of": -0.5}
-    for name, (verb, power) in itertools.product(_lengths(subject, example), powers.items()):
+    names = [name for name, n in _lengths(subject, example).items() if n != 1]
+    for name, (verb, power) in itertools.product(names, powers.items()):
 
         def holds(r: Result, name: str = name, power: float = power) -> bool:
             return _line(r, max(_lengths(subject, r).get(name, 1), 1e-30) ** power)
@@ -176,6 +177,7 @@ def _rearranged(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
             by,
             _moved(lambda y, by=by: np.roll(y, by)),
         )
+    yield Guess("has its cells in reverse order", "flipped", _moved(np.flip))
     for order in list(itertools.permutations(range(rank)))[1:] if rank <= 5 else ():
         words = f"has the right values on the wrong axes: it is expected.transpose{order}"
         yield Guess(words, order, _moved(lambda y, order=order: y.transpose(order)))
@@ -205,7 +207,7 @@ def _rearranged(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
         )
 
 
-def _guesses(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
+def _guesses(subject: Subject, wrong: Sequence[Result], is_common: bool) -> Iterator[Guess]:
     yield Guess("is all zeros", 0, lambda r: not r.got.any())
     yield from _rearranged(subject, wrong)
 
@@ -217,7 +219,7 @@ def _guesses(subject: Subject, wrong: Sequence[Result]) -> Iterator[Guess]:
         )
 
     yield Guess("has the right values in the wrong shape", "reshaped", is_reshaped)
-    yield from _by_a_number(subject, wrong)
+    yield from _by_a_number(subject, wrong, is_common)
     yield from _clipped(wrong)
     for dtype in map(as_dtype, (*HALF, "float32")) if wrong[0].got.dtype.kind == "f" else ():
 
@@ -248,7 +250,8 @@ def explain(
             for i, r in enumerate(_results(t))
             if i in t.wrong and r.expected.name == name
         ]
-        guesses = (g for g in _guesses(subject, wrong) if all(map(g.holds, results)))
+        is_common = len(wrong) > len(results) / 3
+        guesses = (g for g in _guesses(subject, wrong, is_common) if all(map(g.holds, results)))
         if not (guess := next(guesses, None)):
             return None
         chosen[name] = guess

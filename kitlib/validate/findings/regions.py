@@ -64,7 +64,7 @@ def _along(word: str, marks: Sequence[Array]) -> Spot | None:
             continue
         filled = np.mean([m[place].mean() for m, place in pairs])
         chance = np.prod([place.mean() ** m.sum() for m, place in pairs])
-        exact = sum(bool((m == place).all() and not m.all()) for m, place in pairs)
+        exact = len({len(m) for m, place in pairs if (m == place).all() and not m.all()})
         if filled > 0.7 and (chance < 1 if len(marks) == 1 else chance < CHANCE and exact > 1):
             return spot
     return None

@@ -16,6 +16,7 @@ from kitlib.validate.trials import Trial
 
 MOST_CASES = 12
 CHANCE = 1e-4
+REPEATS = 10
 
 
 def explain(subject: Subject, trials: Sequence[Trial]) -> list[Finding]:
@@ -63,8 +64,13 @@ def _stale(subject: Subject, trials: Sequence[Trial], wrong: Sequence[Trial]) ->
         alike = (t for t in before[trial] if not t.wrong and same_bits(t.got, trial.got))
         return next(alike, None) if trial.pairs()[0][0].size > 2 else None
 
+    def any_source(trial: Trial, _: str) -> Trial | None:
+        found = (source(trial, name) for name in subject.values(trial.case.arguments))
+        return next(filter(None, found), None)
+
     names = [*subject.arrays(arguments), *subject.attributes(arguments)]
-    for name, find in [*((name, source) for name in names), ("output", repeated)]:
+    searches = [(name, source) for name in names] + [("output", repeated), ("inputs", any_source)]
+    for name, find in searches:
         sources: dict[Trial, Trial] = {}
         for i, trial in enumerate(wrong):
             if old := find(trial, name):
@@ -155,23 +161,21 @@ def _differ(subject: Subject, a: Trial, b: Trial) -> bool:
 def after_other_calls(
     trials: Sequence[Trial], rerun: Callable[[Case], Trial | None]
 ) -> list[Finding]:
-    """A call that was right at first is wrong now, or the reverse, and stays so."""
-    small = [
-        t for t in trials if 4 < t.size < 5000 and t.got is not None and t.case.theme != "strided"
-    ]
-    right, wrong = [t for t in small if not t.wrong], [t for t in small if t.wrong]
-    changed = 0
-    for trial in right[:8] + wrong[:8]:
+    """A call's result follows from the calls before it, time after time. A race's does not."""
+
+    def is_wrong_for_good(trial: Trial) -> bool:
+        return all((again := rerun(trial.case)) and again.wrong for _ in range(REPEATS))
+
+    def needs_its_past(trial: Trial) -> bool:
+        at = trials.index(trial)
         again = rerun(trial.case)
-        if (
-            again
-            and again.got
-            and (again.wrong or trial.wrong)
-            and not same_bits(again.got, trial.got)
-        ):
-            third = rerun(trial.case)
-            changed += bool(
-                third and (same_bits(third.got, again.got) or (third.wrong and not trial.wrong))
-            )
+        if not again or same_bits(again.got, trial.got):
+            return False
+        replays = ([rerun(t.case) for t in trials[max(at - 3, 0) : at + 1]] for _ in range(REPEATS))
+        return all(runs[-1] and same_bits(runs[-1].got, trial.got) for runs in replays)
+
+    small = [t for t in trials if 4 < t.size < 5000 and t.got and t.case.theme != "strided"]
+    right, wrong = [t for t in small if not t.wrong], [t for t in small if t.wrong]
+    changed = sum(map(is_wrong_for_good, right[:12])) + sum(map(needs_its_past, wrong[:8]))
     text = "The same call gives another result after other calls. Something is kept between them."
     return [Finding("state", "output", "stale", text)] * (changed > 2)

@@ -71,6 +71,10 @@ def _harmless(x: Array, kind: Kind) -> Array:
     return -plain if kind.value == "positive" else plain
 
 
+def _nudged(x: Array) -> Array:
+    return x * (1 + 2**-7) if is_inexact(x) else x
+
+
 class Values:
     def __init__(
         self, subject: Subject, failed: Sequence[Trial], rerun: Callable[[Case], Trial | None]
@@ -115,6 +119,8 @@ class Values:
         for search in searches if self._cases else ():
             for some in groups:
                 for words, value in search(some):
+                    if self._any_change_helps(some):
+                        break
                     text = f"Wrong only when {' or '.join(some)} holds {words}."
                     return [Finding("value", self._culprit(some), value, text)]
         return []
@@ -127,6 +133,11 @@ class Values:
         name = next(iter(self._subject.values(self._all[0].arguments)))
         text = f"Right on ordinary values, wrong only on {', or '.join(THEMES[t] for t in themes)}."
         return [Finding("value", name, themes[0], text)]
+
+    def _any_change_helps(self, names: Sequence[str]) -> bool:
+        """As when results are cached by the values: then it proves nothing that others pass."""
+        passes = [self._passes(case, names, _nudged) for case in self._cases]
+        return sum(passes) > 0.8 * len(passes)
 
     def _culprit(self, names: Sequence[str]) -> str:
         return names[0] if names[0] != "upstream" or len(names) == 1 else names[1]
