@@ -12,7 +12,6 @@ from kitlib.graph.op import OPS
 from kitlib.graph.parameters import Arguments
 from kitlib.graph.sparse_tensor import SparseTensor
 from kitlib.validate.candidates import Candidate, needs_gaps
-from kitlib.validate.observed import OBSERVED
 from kitlib.validate.signatures import name_of
 from kitlib.validate.subjects import Subject
 from kitlib.validate.trials import Trial
@@ -120,7 +119,7 @@ def for_candidate(candidate: Candidate, trial: Trial, fault: str, as_a_check: bo
     subject, arguments = candidate.subject, trial.case.arguments
     if trial.size > MOST_VALUES:
         return f"# Too large to write out: call {name_of(candidate.function)} on report.smallest."
-    if as_a_check or (candidate.signature.takes_out and fault not in OBSERVED):
+    if as_a_check or (candidate.signature.takes_out and fault == "nan"):
         return _as_a_check(candidate, trial)
     lines, expressions = _definitions(subject, arguments)
     if candidate.signature.takes_out:

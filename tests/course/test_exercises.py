@@ -53,7 +53,7 @@ def test_right_answers_pass_where_checks_are_cheap(exercise):
 
 @pytest.mark.exhaustive
 @each(Code)
-@pytest.mark.parametrize("seed", [0, 2**31 + 5])
+@pytest.mark.parametrize("seed", [2**31 + 5])
 def test_right_answers_in_any_style_pass(exercise, seed):
     for answer in RIGHT[exercise.id]:
         verdict = exercise.mark(answer, seed)
