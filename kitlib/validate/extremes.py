@@ -54,7 +54,7 @@ def _scaled(subject: Subject, d: Draw, x: Array, limit: float) -> Array:
             x / max(abs(x).max(), 1e-30) * limit**power if limit > 1 else _lifted(x) * limit**power
         )
     powers = np.asarray(d.rng.random(x.shape) ** 2)
-    powers.flat[[-1, d.rng.integers(x.size)]] = 1
+    powers.flat[-1] = powers.flat[d.rng.integers(x.size)] = 1
     return np.sign(x) * limit ** (power * powers)
 
 

@@ -145,7 +145,7 @@ def on_a_repeat(
         if not (other := next((t for t in small if _differ(subject, t, trial)), None)):
             return []
         runs = [rerun(t.case) for t in (other, trial, trial) * 2]
-        _, first, second, _, third, fourth = (run and run.got for run in runs)
+        _, first, second, _, third, fourth = (run.got if run else None for run in runs)
         if same_bits(first, second) or not (same_bits(first, third) and same_bits(second, fourth)):
             return []
     text = "A repeated call builds on the one before it. Something is kept, and not reset."
