@@ -1,6 +1,6 @@
 """Real libraries, called as docs/porting.md says, raise no false alarm.
 
-The sweeps over seeds and dtypes are quick checks. Each row's kernel also gets a full one in float32.
+The sweeps over seeds and dtypes are quick checks. The kernels also get a full one, in float32.
 """
 
 import inspect
