@@ -100,6 +100,8 @@ class Failure:
         sizes = Sizes(self._subject, self._only, failing, self._rerun)
         drawn = shrunk.drawn.case
         by_size = sizes.explain(drawn) if shrunk.drawn.fails and not is_unsteady else []
+        if shrunk.smallest.size < shrunk.drawn.size:  # a crop of the call may disprove a limit
+            by_size = [finding for finding in by_size if finding.value <= shrunk.smallest.size]
         if by_value:
             is_sure = drawn.theme not in ("huge", "tiny", "close")  # more values, more chances
             return by_value + [finding for finding in by_size if finding.value > 8 and is_sure]

@@ -109,6 +109,10 @@ def terms(subject: Subject, a: Arguments, outputs: list[Array]) -> list[Terms | 
     if name == "sign":
         floor = finite(abs(upstream / operands[0]))
     reach = 2 + sum(map(abs, operands)) * (name in ("exp", "pow", *BOUNDED))
+    if name == "pow":  # the slope is y · x ** (y − 1), and y − 1 is rounded
+        reach = reach + finite(abs((operands[1] - 1) * np.log(abs(operands[0]))))
+    if name in BOUNDED[:2]:  # the slope is made from the result, which is a few roundings off
+        floor = 3 * floor
     return [
         Terms(upstream.size / max(x.size, 1), unbroadcast(reach * abs(s) + floor, x.shape), True)
         for s, x in zip(found, operands, strict=True)
