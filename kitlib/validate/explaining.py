@@ -238,7 +238,7 @@ class Evidence:
                     break
                 somewhere.append(explanation)
         found = everywhere or somewhere
-        if found and count and self.share_reproduced({None: NO_CHANGE}) == 1:
+        if found and count and self.share_reproduced({"nothing": NO_CHANGE}) == 1:
             return []  # the errors are so slight that anything fits them
         shares = [self.share_reproduced(explanation) for explanation in found]
         return [e for e, share in zip(found, shares, strict=True) if share == max(shares)]

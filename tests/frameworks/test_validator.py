@@ -151,7 +151,7 @@ def test_a_fault_of_pytorch_s_own_blames_nothing(torch):
     )
     call = {"x": x, "size": (2, 1), "antialias": True, "data_format": "NCHW"}
     report = kl.diagnose("resize", call, y)
-    # A release that mends it passes, and no other result may.
+    # A release that fixes it passes, and no other result may.
     assert report.passed == np.allclose(y.ravel(), [1.375, 2.625])
     assert report.causes == []
 

@@ -199,12 +199,10 @@ def test_a_race_is_not_taken_for_state(chance):
     assert "state" not in [finding.kind for finding in report.findings]
 
 
-def test_an_error_just_over_the_bound_is_not_put_down_to_an_edit_that_does_nothing():
-    def sigmoid(x):
-        return (1.009 / (1 + np.exp(-x.astype("float64")))).astype(x.dtype)
-
-    report = kl.check(sigmoid, "sigmoid", dtypes="float16", effort="quick")
-    assert (report.causes, [finding.kind for finding in report.findings]) == ([], ["output"])
+def test_an_error_just_over_the_bound_is_not_put_down_to_a_mistake_that_does_nothing():
+    a, b = np.float16([[1, 2]]), np.float16([[0.5], [0.25]])
+    report = kl.diagnose("matmul", {"a": a, "b": b}, np.float16([[1 + 2**-9]]))
+    assert (report.passed, report.causes, report.findings) == (False, [], [])
 
 
 def test_a_finding_leads_the_report_and_is_in_its_html_and_json(tmp_path):
