@@ -200,8 +200,9 @@ def test_a_race_is_not_taken_for_state(chance):
 
 
 def test_an_error_just_over_the_bound_is_not_put_down_to_a_mistake_that_does_nothing():
-    a, b = np.float16([[1, 2]]), np.float16([[0.5], [0.25]])
-    report = kl.diagnose("matmul", {"a": a, "b": b}, np.float16([[1 + 2**-9]]))
+    a, b = np.float16([[1, -1] * 128]), np.float16([[1], [1], [2], [2]] * 64)
+    bound = 4 * 256**0.5 * 2**-24 * 384  # the right sum is 0
+    report = kl.diagnose("matmul", {"a": a, "b": b}, np.float16([[1.5 * bound]]))
     assert (report.passed, report.causes, report.findings) == (False, [], [])
 
 
