@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kitlib.devices.arrays import Array
+from kitlib.draw import largest
 from kitlib.graph.dtypes import accumulator, float_info, in_double, is_inexact
-from kitlib.graph.op import Rounding
+from kitlib.graph.op import Rounding, each
 from kitlib.graph.parameters import Arguments
 from kitlib.graph.rules import is_bad_index
 from kitlib.validate.cases import Case
@@ -59,6 +60,14 @@ def _underflow(dtype: np.dtype) -> float:
     return smallest_normal(dtype) * (8 * roundoff(dtype) if dtype == "float16" else 1)
 
 
+def _lost_slope(subject: Subject, arguments: Arguments, dtype: np.dtype) -> float:
+    """A slope may underflow before the upstream gradient multiplies it."""
+    if not subject.gradient or subject.sums_products:
+        return 0
+    upstream = max(map(largest, each(arguments["upstream"])), default=0)
+    return 2 * upstream * smallest_normal(accumulator(dtype))
+
+
 def expect(subject: Subject, case: Case, accuracy: float = 1) -> list[Expected]:
     specs, arguments = subject.outputs(case.arguments), subject.widest(case.arguments)
     try:
@@ -78,6 +87,7 @@ def expect(subject: Subject, case: Case, accuracy: float = 1) -> list[Expected]:
         value = exact.astype(spec.dtype)
         expected = Expected(name, value, value, stands_alone=case.theme == "yours")
         if terms and is_inexact(value):
+            terms = terms._replace(slack=terms.slack + _lost_slope(subject, arguments, spec.dtype))
             expected = _bounded(expected._replace(exact=exact), terms, growth, accuracy)
             if is_probe:  # sums of small integers are exact, so nothing is rounded but the result
                 bound = roundoff(accumulator(spec.dtype)) * finite(terms.size) / 1024
