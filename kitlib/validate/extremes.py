@@ -86,6 +86,8 @@ def _wild(subject: Subject, d: Draw, x: Array) -> Array:
     x = x.copy()
     places: dict[str, Any] = {"last": -1, "first": 0, "anywhere": d.rng.integers(x.size, size=2)}
     special = subject.family.specials[d.choices["which input"][1]]
+    if subject.op.rounding is Rounding.GENERAL and (x > 0).all():
+        special = abs(special)  # it may be a variance, and formulas differ on the root of −∞
     x.flat[places[d.pick("where", list(places))]] = special
     return x
 
