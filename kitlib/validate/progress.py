@@ -18,15 +18,17 @@ class _Counter(tqdm):
 _Counter.set_lock(threading.RLock())
 
 
-def _is_unattended_notebook() -> bool:
-    """Whether nbval or the like runs this cell, whose output must not depend on speed."""
+def _options_in_a_notebook() -> dict[str, Any]:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    request = shell.get_parent() if shell and hasattr(shell, "get_parent") else {}
-    return request.get("content", {}).get("allow_stdin") is False
+    if shell is None or not hasattr(shell, "get_parent"):
+        return {}
+    # Under nbval and the like, a cell's output must not depend on speed.
+    is_unattended = shell.get_parent().get("content", {}).get("allow_stdin") is False
+    return {"disable": True} if is_unattended else {"file": sys.stdout}  # stderr leaves a red band
 
 
 def count_calls(title: str) -> tqdm:
-    hidden: dict[str, Any] = {"disable": True} if _is_unattended_notebook() else {}
+    options = _options_in_a_notebook()
     return _Counter(
-        desc=title, unit=" calls", delay=SHOW_AFTER, mininterval=0.5, leave=False, **hidden
+        desc=title, unit=" calls", delay=SHOW_AFTER, mininterval=0.5, leave=False, **options
     )
