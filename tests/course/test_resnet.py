@@ -20,7 +20,8 @@ def lesson():
     if reason := resnet.why_skipped():
         pytest.skip(reason)
     names = {}
-    wanted = ("import load_recording", "= load_weights(", "= load_recording(", "def resnet(")
+    wanted = ["import load_recording", "= load_weights(", "= load_recording("]
+    wanted += ["def call_for(", "def resnet("]
     for cell in code_cells("20"):
         if any(text in cell for text in wanted):
             exec(cell, names)
