@@ -19,7 +19,7 @@ def lesson():
     """The notebook's own functions, with the real weights."""
     if reason := resnet.why_skipped():
         pytest.skip(reason)
-    names = {}
+    names = {"translate": translate}
     wanted = ["import load_recording", "= load_weights(", "= load_recording("]
     wanted += ["def call_for(", "def resnet("]
     for cell in code_cells("20"):
