@@ -13,7 +13,7 @@ from kitlib.graph.dtypes import in_double, is_inexact
 from kitlib.graph.op import each
 from kitlib.validate.comparing import Expected, differs, roundoff, wrong_cells
 from kitlib.validate.cropping import LARGE, Screen
-from kitlib.validate.imitating import NO_RESULT, imitate, read
+from kitlib.validate.imitating import NO_RESULT, compute, imitate
 from kitlib.validate.mistakes import Form, instead
 from kitlib.validate.subjects import Subject
 from kitlib.validate.terms import finite
@@ -25,7 +25,7 @@ Options: TypeAlias = Mapping[Any, Sequence[Form]]
 Allowance: TypeAlias = Callable[[Trial, Expected], Any]  # error on top of the bound
 # On these, what a mistake gives depends on how it is written, so they cannot speak against one.
 UNSURE = ("wild", "masked", "huge", "tiny", "close")
-NO_CHANGE = instead(read, lambda right, *call: right(*call))
+NO_CHANGE = instead(compute, lambda _, subject, arguments: subject.run(arguments))
 OVERHEAD = 2000  # running a variant on an empty case costs about as much as this many values
 
 
