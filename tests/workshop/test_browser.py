@@ -111,7 +111,7 @@ def test_a_lesson_that_was_run_and_saved_opens_well_the_next_day(tmp_path):
         lab.page.evaluate("jupyterapp.restored.then(() => null)")
         reopen(lab, twin.name).root.get_by_text("model not found").wait_for()
         notebook = reopen(lab, mine)
-        pictures = notebook.root.locator(".jp-RenderedImage img")
+        pictures = notebook.root.locator(".jp-OutputArea img[src^='data:image/png']")
         pictures.nth(lesson.read_text(encoding="utf-8").count('"image/png"') - 1).wait_for()
         assert notebook.root.get_by_text("Loading widget").count() == 0
         assert notebook.root.get_by_text("model not found").count() == 0
