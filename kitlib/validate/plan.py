@@ -15,6 +15,7 @@ from kitlib.validate.subjects import Subject
 USUAL = {"random": 16, "integers": 8, "strided": 6, "empty": 2}
 PER_THEME = 6
 PER_EXTREME = 10
+BAD_INDICES = 20  # enough for each kind to come up, even if `where` turns most cases down
 FULL_ONLY = ("masked",)  # of the families' own themes
 
 # Kernels work in tiles of a power of two, and often choose their code by the size. So each axis
@@ -50,7 +51,8 @@ def themes_of(subject: Subject, dtype: np.dtype, is_full: bool) -> dict[str, int
         own = [theme for theme in own if theme != "bad index"]
     more = extremes.themes_for(subject, dtype) if is_full else []
     extreme = {theme: PER_EXTREME * (1 + (theme == "wild")) for theme in more}
-    return USUAL | dict.fromkeys(own, PER_THEME) | extreme
+    counts = {theme: BAD_INDICES if theme == "bad index" else PER_THEME for theme in own}
+    return USUAL | counts | extreme
 
 
 def small_slots(subject: Subject, dtype: np.dtype, is_full: bool) -> Iterator[Slot]:
