@@ -115,10 +115,8 @@ def _covers(evidence: Evidence, explanation: Explanation) -> Callable[[Trial], b
 def _edited(evidence: Evidence, options: Options) -> Diagnosis | None:
     """The first edit that reproduces the candidate. It must have a result on enough wrong cases."""
     for explanation in evidence.explanations(options, 1)[:1]:
-        share, wrong = (
-            evidence.share_reproduced(explanation),
-            [t for t in evidence.trials if t.wrong],
-        )
+        share = evidence.share_reproduced(explanation)
+        wrong = [trial for trial in evidence.trials if trial.wrong]
         if share > 0.5 or share * len(wrong) >= FEWEST_CASES:
             return Diagnosis(findings=list(explanation), covers=_covers(evidence, explanation))
     return None

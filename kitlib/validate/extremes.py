@@ -13,8 +13,6 @@ from kitlib.graph.parameters import Arguments
 from kitlib.validate.draws import Draw
 from kitlib.validate.subjects import Subject
 
-LINEAR = (Rounding.PRODUCTS, Rounding.WEIGHTED)
-
 
 def adds_nothing(subject: Subject) -> bool:
     """Whether each result comes from a few cells, so that their magnitudes can differ widely."""

@@ -48,8 +48,10 @@ class Failure:
         has_state = any(finding.kind == "state" for finding in unsteady)
         fault, shrunk = self._smallest(diagnosis, may_shrink=not has_state)
         limits = [] if has_state else self._limits(diagnosis, shrunk, bool(unsteady))
-        first, then = (diagnosis.findings, limits)[:: 1 if diagnosis.covers else -1]
-        findings = [*unsteady, *first, *then]
+        if diagnosis.covers:
+            findings = [*unsteady, *diagnosis.findings, *limits]
+        else:
+            findings = [*unsteady, *limits, *diagnosis.findings]
         diagnosis = self._with_observed(diagnosis._replace(findings=findings[:MOST_FINDINGS]))
 
         smallest = shrunk.smallest
@@ -92,14 +94,16 @@ class Failure:
         is_clipped = any("clipped" in finding.text for finding in diagnosis.findings)
         if not failing or (diagnosis.covers and not is_clipped):
             return []
-        is_unsteady = is_unsteady or any(NOT_REPRODUCIBLE.id in t.faults for t in self._failed)
+        if is_unsteady or any(NOT_REPRODUCIBLE.id in t.faults for t in self._failed):
+            # More calls would prove nothing, so only the results in hand can speak.
+            return [] if is_clipped else regions.explain(self._subject, [*failing, shrunk.drawn])
         values = Values(self._subject, failing, self._rerun)
-        by_value = [] if is_unsteady else values.explain() or values.by_theme()
+        by_value = values.explain() or values.by_theme()
         if is_clipped:
             return by_value
         sizes = Sizes(self._subject, self._only, failing, self._rerun)
         drawn = shrunk.drawn.case
-        by_size = sizes.explain(drawn) if shrunk.drawn.fails and not is_unsteady else []
+        by_size = sizes.explain(drawn) if shrunk.drawn.fails else []
         if shrunk.smallest.size < shrunk.drawn.size:  # a crop of the call may disprove a limit
             by_size = [finding for finding in by_size if finding.value <= shrunk.smallest.size]
         if by_value:
@@ -108,15 +112,9 @@ class Failure:
         by_region = regions.explain(self._subject, [*failing, shrunk.drawn])
         if by_region and len(by_size) > 1:  # the region says it all
             return by_region
-        if (
-            not any(finding.value > 4 for finding in by_size)
-            and shrunk.drawn.fails
-            and not is_unsteady
-        ):
+        if shrunk.drawn.fails and not any(finding.value > 4 for finding in by_size):
             by_size = sizes.remainders(drawn) or by_size
-        by_attribute = (
-            [] if is_unsteady else only_with_an_attribute(self._subject, self._trials, failing)
-        )
+        by_attribute = only_with_an_attribute(self._subject, self._trials, failing)
         strong = [finding for finding in by_size if finding.value > 4 or "multiple" in finding.text]
         return [*strong, *by_region] or by_attribute or by_size
 
